@@ -17,8 +17,7 @@ from soundmhpe.refimpl.model.network import SoundMHPE
 
 
 def port_of(model: SoundMHPE) -> torch_port.SoundMHPE:
-    sizes = asdict(model.config)
-    del sizes["dropout"]
+    sizes = {k: v for k, v in asdict(model.config).items() if hasattr(torch_port.Sizes, k)}
     port = torch_port.SoundMHPE(torch_port.Sizes(**sizes))
     port.load(model.parameters.unpack(model.parameters.values), model.statistics)
     return port

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .architectures import build_model as build_model
     from .data.dataset import Dataset as Dataset
     from .data.features import Recording as Recording
     from .data.features import from_features as from_features
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from .layout import AMP_LAYOUT as AMP_LAYOUT
     from .layout import Layout as Layout
     from .layout import Scale as Scale
+    from .model.base import PoseModel as PoseModel
     from .model.config import ModelConfig as ModelConfig
     from .model.inference import Estimate as Estimate
     from .model.inference import Predictor as Predictor
@@ -38,8 +40,10 @@ if TYPE_CHECKING:
     from .training.loop import train as train
     from .training.run import train_and_report as train_and_report
     from .training.schedule import Schedule as Schedule
+    from .variants import VARIANTS as VARIANTS
 
 _MODULES = {
+    ".architectures": ["build_model"],
     ".data.dataset": ["Dataset"],
     ".data.features": ["Recording", "from_features"],
     ".data.folder": ["open_dataset"],
@@ -49,6 +53,7 @@ _MODULES = {
     ".evaluation.evaluate": ["evaluate"],
     ".evaluation.table": ["metrics_table"],
     ".layout": ["AMP_LAYOUT", "Layout", "Scale"],
+    ".model.base": ["PoseModel"],
     ".model.config": ["ModelConfig"],
     ".model.inference": ["Estimate", "Predictor"],
     ".model.loss": ["set_loss"],
@@ -64,6 +69,7 @@ _MODULES = {
     ".training.loop": ["train"],
     ".training.run": ["train_and_report"],
     ".training.schedule": ["Schedule"],
+    ".variants": ["VARIANTS"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 

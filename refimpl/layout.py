@@ -1,12 +1,15 @@
 """What a data set's features and poses look like. A model is built for one layout."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..autograd.ops import MelScale
 from .errors import UserError
 from .recording import CHANNELS, FPS, SAMPLE_RATE
 from .skeleton import AMP_SKELETON, Skeleton
+
+BANDS = 128  # B, for a window of L; it scales with the window
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,14 @@ class Scale:
 
 @dataclass(frozen=True)
 class Layout:
-    """With a `sample_rate`, the features are log-mel spectrograms of audio at that rate."""
+    """With a `sample_rate`, the features are made from audio at that rate, by `front_end`."""
 
     skeleton: Skeleton
     fps: float
     channels: int
     scales: tuple[Scale, ...]
     sample_rate: int | None = None
+    front_end: str = "log-mel"
 
     @property
     def stride(self) -> int:
@@ -38,6 +42,14 @@ class Layout:
     @property
     def coordinates(self) -> int:
         return 3 * len(self.skeleton.joints)
+
+    @property
+    def audio_channels(self) -> int:
+        return self.channels if self.front_end == "log-mel" else CHANNELS
+
+    def tokens(self, frames: int) -> int:
+        """In so many frames: one for each row and channel of each scale."""
+        return self.channels * sum(scale.rows(frames) for scale in self.scales)
 
     @property
     def mel_scales(self) -> tuple[MelScale, ...]:
@@ -50,7 +62,10 @@ class Layout:
         )
 
 
-# The paper's three windows, L, 2L and 4L, with B = 128 bands for each L.
-AMP_LAYOUT = Layout(
-    AMP_SKELETON, FPS, CHANNELS, tuple(Scale(k, k * 128) for k in (1, 2, 4)), SAMPLE_RATE
-)
+def audio_layout(windows: Sequence[float], front_end: str = "log-mel") -> Layout:
+    """The paper's recordings, through STFT `windows` given in units of L."""
+    scales = tuple(Scale(k, round(k * BANDS)) for k in windows)
+    return Layout(AMP_SKELETON, FPS, CHANNELS, scales, SAMPLE_RATE, front_end)
+
+
+AMP_LAYOUT = audio_layout((1, 2, 4))

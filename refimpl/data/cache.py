@@ -44,8 +44,8 @@ class Cache:
         states = [_state(folder, take) for take in manifest.takes]
         self.recordings = digest(VERSION, manifest.ambisonics, states)
         # Backends round differently, and a run must not depend on who built its cache.
-        scales = layout.mel_scales
-        settings = (scales, POWER_FLOOR, layout.skeleton.joints, layout.fps, layout.channels)
+        features = (layout.front_end, layout.mel_scales, POWER_FLOOR, layout.channels)
+        settings = (features, layout.skeleton.joints, layout.fps)
         name = f"{self.recordings}-{digest(settings, backend.name, backend.dtype.name)}.features"
         self.path = self.folder / name
 

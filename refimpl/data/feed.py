@@ -2,7 +2,7 @@
 
 from ...autograd import Array, Tensor
 from ...autograd.runtime import fits, gather
-from ..model.network import SoundMHPE
+from ..model.base import PoseModel
 from .dataset import Dataset
 
 
@@ -13,7 +13,7 @@ class Feed:
     host's half of either way; `features` and `poses` are the step's half.
     """
 
-    def __init__(self, data: Dataset, model: SoundMHPE, *, resident: bool = True) -> None:
+    def __init__(self, data: Dataset, model: PoseModel, *, resident: bool = True) -> None:
         self.backend, self.config, self.scales = model.backend, model.config, data.layout.scales
         self.arrays = [*data.features, data.poses]
         self.counts = [scale.rows(self.config.frames_in) for scale in self.scales]

@@ -9,10 +9,11 @@ from typing import Protocol
 
 import numpy as np
 
-from ...autograd import Array, Backend, Tensor, ops
+from ...autograd import Array, Backend, Tensor
 from ...autograd.runtime import to_host
 from ..errors import UserError
 from ..layout import Layout
+from ..model.front_end import front_end
 from .dataset import Dataset, Take
 
 CHUNK_FRAMES = 48  # audio is transformed in chunks, so that a device sees few distinct shapes
@@ -73,13 +74,13 @@ class Filler:
             target[scale.rows(start) : scale.rows(start + frames)] = values[: scale.rows(frames)]
 
     def put_audio(self, start: int, frames: int, audio: Array, backend: Backend) -> None:
-        """The log-mel features of the first `frames` frames of (channels, samples)."""
+        """The features of the first `frames` frames of (channels, samples)."""
         layout = self.layout
         step = whole_strides(layout, CHUNK_FRAMES)
         for first in range(0, frames, step):
             count = min(step, frames - first)
             chunk = audio[:, samples_in(layout, first) : samples_in(layout, first + count)]
-            self.put_features(start + first, count, _log_mels(chunk, layout, backend))
+            self.put_features(start + first, count, _features(chunk, layout, backend))
 
 
 def whole_strides(layout: Layout, frames: int) -> int:
@@ -91,8 +92,8 @@ def samples_in(layout: Layout, frames: int) -> int:
     return round(frames * layout.mel_scales[0].sample_rate / layout.fps)
 
 
-def _log_mels(audio: Array, layout: Layout, backend: Backend) -> list[Array]:
+def _features(audio: Array, layout: Layout, backend: Backend) -> list[Array]:
     with nullcontext() if backend.xp is np else _one_at_a_time:
         signal = Tensor(backend.array(audio, np.float32), backend)
         fetch = backend.implementation(to_host)
-        return [fetch(ops.log_mel(signal, scale=scale).data) for scale in layout.mel_scales]
+        return [fetch(x.data) for x in front_end(signal, layout)]

@@ -4,7 +4,6 @@ import io
 import shutil
 import struct
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +13,7 @@ import soundfile
 from ...autograd import Array, Backend
 from ..errors import UserError
 from ..files import require_space
-from ..layout import AMP_LAYOUT, Layout
+from ..layout import Layout
 from ..recording import CHANNELS, FPS, SAMPLE_RATE, SAMPLES_PER_FRAME
 from ..skeleton import AMP_SKELETON
 from .dataset import Dataset, lay_out
@@ -36,7 +35,8 @@ def simulated_dataset(
     """Render `plans` on all cores and keep their features and poses in memory: 8.3 MB a minute."""
     from ..simulate import render_take  # which loads Numba
 
-    if replace(layout, scales=AMP_LAYOUT.scales) != AMP_LAYOUT:
+    recorded = layout.skeleton, layout.fps, layout.audio_channels, layout.sample_rate
+    if recorded != (AMP_SKELETON, FPS, CHANNELS, SAMPLE_RATE):
         raise UserError("the simulator needs the paper's skeleton, channels and rates")
     takes = lay_out(layout, [(p.name, p.group, p.frames, len(p.subjects)) for p in plans])
     data = allocate(layout, takes, simulated=True)

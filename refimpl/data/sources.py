@@ -37,7 +37,7 @@ def open_sources(folder: Path, manifest: Manifest, entry: Entry, layout: Layout)
         sample_rate=layout.mel_scales[0].sample_rate,
         ambisonics=entry.ambisonics,
         unlabelled=manifest.ambisonics,
-        channels=layout.channels,
+        channels=layout.audio_channels,
     )
     captures = tuple(
         read_pose_file(

@@ -19,7 +19,7 @@ from ..evaluation.metrics import distances
 from ..evaluation.scores import MILLIMETRES
 from ..files import atomic, digest, reading, require_space, stamp
 from ..layout import Layout, Scale
-from ..model.network import SoundMHPE
+from ..model.base import PoseModel
 from ..skeleton import Skeleton, chains
 from .dataset import Dataset, lay_out
 from .features import checked_poses
@@ -108,7 +108,7 @@ def csi_features(csi: Array) -> Array:
     return np.concatenate([np.abs(csi), phases], -1, dtype=np.float32).reshape(-1, TOKENS, WIDTH)
 
 
-def oracle_mpjpe(model: SoundMHPE, data: Dataset) -> float:
+def oracle_mpjpe(model: PoseModel, data: Dataset) -> float:
     """MPJPE in millimetres as Yan et al. publish it, where the truth chooses the predictions.
 
     In each frame the nearest person and slot are paired, then the nearest of the rest, whatever

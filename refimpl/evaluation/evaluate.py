@@ -9,16 +9,16 @@ from ...autograd import Array
 from ...autograd.runtime import gather
 from ..data.dataset import Dataset
 from ..data.feed import Feed
+from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from ..model.inference import Estimate, Predictor
-from ..model.network import SoundMHPE
 from ..progress import progress_bar
 from .scores import Scores
 
 BATCH = 128
 
 
-def evaluate(model: SoundMHPE, data: Dataset, *, progress: bool = True) -> dict[str, Any]:
+def evaluate(model: PoseModel, data: Dataset, *, progress: bool = True) -> dict[str, Any]:
     """What `metrics.json` holds: the metrics, and under `controls` those of two blind guesses.
 
     `mean_pose` answers the training set's mean pose for everyone. `shuffled_signal` is the model
@@ -57,7 +57,7 @@ def true_poses(data: Dataset, config: ModelConfig, starts: Array) -> Array:
 
 
 def predict_windows(
-    model: SoundMHPE, data: Dataset, starts: Array
+    model: PoseModel, data: Dataset, starts: Array
 ) -> Iterator[tuple[slice, Estimate]]:
     """The model's estimate for each batch of `starts`."""
     feed = Feed(data, model, resident=False)  # each window is wanted only once

@@ -1,4 +1,4 @@
-"""The model's sizes."""
+"""The model's sizes, and the switches for the paper's ablations."""
 
 from dataclasses import dataclass, fields
 
@@ -18,6 +18,10 @@ class ModelConfig:
     heads: int = 8  # ours
     ffn_width: int = 1024  # ours
     dropout: float = 0.0  # ours
+    grouped_encoder: bool = True  # or TSA and FSA attend to everything
+    grouped_decoder: bool = True  # or MSA and ISA attend to everything
+    query_per_frame: bool = True  # or one query gives all of a slot's poses and its confidence
+    architecture: str = "soundmhpe"
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -19,7 +19,12 @@ def decoder_groupings(config: ModelConfig) -> tuple[ops.Grouping, ops.Grouping]:
 
     Motion Self-Attention stays within a slot. Interaction Self-Attention sees only the others.
     """
-    slot = np.repeat(np.arange(config.slots), config.frames_out + 1)
+    slot = np.repeat(
+        np.arange(config.slots), config.frames_out + 1 if config.query_per_frame else 1
+    )
+    if not config.grouped_decoder:
+        standard = ops.Grouping.everything(len(slot), len(slot))
+        return standard, standard
     return ops.Grouping(slot, slot), ops.Grouping(slot, slot, others=True)
 
 
@@ -49,7 +54,10 @@ class Decoder:
         cross = ops.Grouping.everything(len(msa.queries), tokens)
         normal = scope.random.standard_normal
         self.slots = scope.parameter("slots", normal((config.slots, config.width)))
-        self.times = scope.parameter("times", normal((config.frames_out + 1, config.width)))
+        if config.query_per_frame:
+            self.times = scope.parameter("times", normal((config.frames_out + 1, config.width)))
+        else:
+            coordinates *= config.frames_out
         self.blocks = [
             DecoderBlock(scope / "blocks" / index, config, msa, isa, cross)
             for index in range(config.decoder_blocks)
@@ -60,15 +68,20 @@ class Decoder:
     def embed(self) -> Tensor:
         """(1, queries, E). One copy serves the batch until cross-attention brings in the signal."""
         width = self.config.width
-        queries = ops.add(ops.reshape(self.slots, shape=(-1, 1, width)), self.times)
+        queries = ops.reshape(self.slots, shape=(-1, 1, width))
+        if self.config.query_per_frame:
+            queries = ops.add(queries, self.times)
         return ops.reshape(queries, shape=(1, -1, width))
 
     def read_out(self, queries: Tensor) -> Prediction:
         slots, frames = self.config.slots, self.config.frames_out
-        by_slot = ops.reshape(queries, shape=(-1, slots, frames + 1, self.config.width))
-        poses = self.pose_head(ops.select(by_slot, axis=2, start=0, stop=frames))
-        logits = self.confidence_head(ops.select(by_slot, axis=2, start=frames, stop=frames + 1))
-        return Prediction(poses, ops.reshape(logits, shape=(-1, slots)))
+        of_poses = of_instance = queries
+        if self.config.query_per_frame:
+            by_slot = ops.reshape(queries, shape=(-1, slots, frames + 1, self.config.width))
+            of_poses = ops.select(by_slot, axis=2, start=0, stop=frames)
+            of_instance = ops.select(by_slot, axis=2, start=frames, stop=frames + 1)
+        poses = ops.reshape(self.pose_head(of_poses), shape=(queries.shape[0], slots, frames, -1))
+        return Prediction(poses, ops.reshape(self.confidence_head(of_instance), shape=(-1, slots)))
 
     def __call__(self, memory: Tensor, seeds: Array | None) -> Prediction:
         queries = self.embed()

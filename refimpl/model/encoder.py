@@ -45,8 +45,10 @@ class EncoderBlock:
 
 class Encoder:
     def __init__(self, scope: Scope, config: ModelConfig, layout: Layout) -> None:
+        self.tokens, self.width = layout.tokens(config.frames_in), config.width
         tsa, fsa = encoder_groupings(layout, config.frames_in)
-        self.tokens, self.width = len(tsa.keys), config.width
+        if not config.grouped_encoder:
+            tsa = fsa = ops.Grouping.everything(self.tokens, self.tokens)
         self.stems = [
             Linear(scope / "stems" / index, scale.width, config.width, gain=STEM_GAIN)
             for index, scale in enumerate(layout.scales)

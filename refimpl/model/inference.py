@@ -9,7 +9,7 @@ from scipy.special import expit
 from ...autograd import Array, Tensor
 from ...autograd.runtime import Step, map_shards, record, to_host
 from ..errors import UserError
-from .network import SoundMHPE
+from .base import PoseModel
 
 # From a step's inputs on the device to the features of some of its windows.
 Features = Callable[[tuple[Array, ...], slice], Sequence[Tensor]]
@@ -24,28 +24,29 @@ class Estimate(NamedTuple):
 class Predictor:
     """Runs `model` on batches of inputs, recording its forward pass once for each batch shape.
 
+    >>> from soundmhpe.refimpl import SoundMHPE
     >>> predict = Predictor.from_audio(SoundMHPE())
     >>> predict(np.zeros((2, 4, 57_600))).poses.shape
     (2, 15, 8, 21, 3)
     """
 
-    def __init__(self, model: SoundMHPE, features: Features, shapes: list[Shape]) -> None:
+    def __init__(self, model: PoseModel, features: Features, shapes: list[Shape]) -> None:
         self.model, self.features, self.shapes = model, features, shapes
         self._recorded: dict[int, Step] = {}
 
     @classmethod
-    def from_audio(cls, model: SoundMHPE) -> "Predictor":
+    def from_audio(cls, model: PoseModel) -> "Predictor":
         """One that takes audio (windows, channels, samples)."""
         layout, scale = model.layout, model.layout.mel_scales[0]
         samples = layout.scales[0].rows(model.config.frames_in) * scale.window
         return cls(
             model,
             lambda sent, shard: model.front_end(Tensor(sent[0][shard], model.backend)),
-            [(layout.channels, samples)],
+            [(layout.audio_channels, samples)],
         )
 
     @classmethod
-    def from_features(cls, model: SoundMHPE) -> "Predictor":
+    def from_features(cls, model: PoseModel) -> "Predictor":
         """One that takes an array (windows, rows, channels, width) for each scale."""
         layout, frames = model.layout, model.config.frames_in
         return cls(

@@ -15,7 +15,7 @@ from ..data.dataset import Dataset, Take
 from ..evaluation.evaluate import predict_windows, scored_windows, true_poses
 from ..evaluation.pairing import THRESHOLD
 from ..files import atomic
-from ..model.network import SoundMHPE
+from ..model.base import PoseModel
 
 FRAMES, PANELS = 128, 3
 AZIMUTH, ELEVATION = np.radians([55, 15])
@@ -29,7 +29,7 @@ class Scene(NamedTuple):
     predicted: Array  # (frames, slots, joints, 3), NaN for slots below the threshold
 
 
-def draw_animation(path: Path, model: SoundMHPE, data: Dataset) -> None:
+def draw_animation(path: Path, model: PoseModel, data: Dataset) -> None:
     """Show the first takes of each crowd size: they are not picked for how well they went."""
     takes = [take for take in data.takes if take.frames >= model.config.frames_in]
     crowds = sorted({take.people for take in takes})[-PANELS:]
@@ -73,7 +73,7 @@ def draw_animation(path: Path, model: SoundMHPE, data: Dataset) -> None:
         first.save(temporary, "GIF", save_all=True, append_images=rest, optimize=False, **timing)
 
 
-def _scene(model: SoundMHPE, data: Dataset, takes: list[Take]) -> Scene:
+def _scene(model: PoseModel, data: Dataset, takes: list[Take]) -> Scene:
     windows = -(-FRAMES // model.config.frames_out)
     starts = scored_windows(data.only(takes[:windows]), model.config)[:windows]
     predicted = np.concatenate(

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from ...autograd import Array
 from ..errors import UserError
 from ..evaluation.pairing import THRESHOLD
+from ..model.base import PoseModel
 from ..model.inference import Estimate
-from ..model.network import SoundMHPE
 from .identities import Identities
 from .tracks import Tracks
 from .windows import BATCHES, SlidingWindows
@@ -22,6 +22,7 @@ class Tracker:
 
     A slot counts as a person if its confidence is above `threshold`.
 
+    >>> from soundmhpe.refimpl import SoundMHPE
     >>> tracker = Tracker(SoundMHPE(), threshold=0)
     >>> tracks = tracker.push(np.zeros((4, 60_000), np.float32))  # 25 frames
     >>> tracks.time[0], tracks.pose.shape  # 15 slots in each of 8 frames
@@ -30,7 +31,7 @@ class Tracker:
     ((15, 21, 3), range(16, 25))
     """
 
-    def __init__(self, model: SoundMHPE, *, threshold: float = THRESHOLD) -> None:
+    def __init__(self, model: PoseModel, *, threshold: float = THRESHOLD) -> None:
         self.model, self.threshold = model, threshold
         self._windows = SlidingWindows(model)
         self._identities = Identities(model.layout.fps, threshold)
@@ -75,7 +76,7 @@ class Tracker:
         return Tracks.join(parts) if parts else Tracks.empty(len(self.model.layout.skeleton.joints))
 
     def _checked(self, audio: Array) -> Array:
-        channels = self.model.layout.channels
+        channels = self.model.layout.audio_channels
         if self._finished:
             raise UserError("this recording is finished: make a new Tracker for the next")
         if audio.ndim != 2 or len(audio) != channels:

@@ -8,13 +8,13 @@ from ...autograd import Array, Tensor
 from ...autograd.runtime import gather, to_host
 from ..data.fill import samples_in
 from ..errors import UserError
+from ..model.base import PoseModel
 from ..model.inference import Estimate, Predictor
-from ..model.network import SoundMHPE
 
 BATCHES = (32, 4, 1)  # windows at once; few sizes, since a GPU records a graph for each
 
 
-def hop_frames(model: SoundMHPE) -> int:
+def hop_frames(model: PoseModel) -> int:
     """The longest step between windows that skips no frame and lets them share their spectra."""
     predicted, stride = model.config.frames_out, model.layout.stride
     if predicted < stride:
@@ -25,14 +25,14 @@ def hop_frames(model: SoundMHPE) -> int:
 class SlidingWindows:
     """Gives batches of windows: the frame before which each ends, and the model's estimate."""
 
-    def __init__(self, model: SoundMHPE) -> None:
+    def __init__(self, model: PoseModel) -> None:
         self.model, self.layout, self.predict = model, model.layout, Predictor.from_features(model)
         self.length, self.hop = model.config.frames_in, hop_frames(model)
         self.per_frame = samples_in(model.layout, 1)
         self.heard = 0  # samples so far
         self.end = 0  # frames so far whose windows are done
         capacity = (self.length + BATCHES[0] * self.hop) * self.per_frame
-        self._audio = np.empty((self.layout.channels, capacity), np.float32)
+        self._audio = np.empty((self.layout.audio_channels, capacity), np.float32)
         self._origin = 0  # the sample at which `_audio` begins
         self._shared: list[Array] = []  # each scale's rows that the next window begins with
 

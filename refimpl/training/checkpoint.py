@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 
 from ...autograd import REFERENCE, Array, Backend
+from ..architectures import build_model
 from ..errors import UserError
 from ..files import atomic, read_npz
 from ..layout import Layout, Scale
+from ..model.base import PoseModel
 from ..model.config import ModelConfig
-from ..model.network import SoundMHPE
 from ..model.statistics import Statistics
 from ..skeleton import Skeleton
 
-FORMAT, VERSION = "soundmhpe-checkpoint", 1
+FORMAT, VERSION = "soundmhpe-checkpoint", 2  # version 1 lacks only fields that have defaults
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Progress:
 
 
 def save_checkpoint(
-    path: str | PathLike[str], model: SoundMHPE, progress: Progress | None = None
+    path: str | PathLike[str], model: PoseModel, progress: Progress | None = None
 ) -> None:
     """Write `model` to `path`. A failure part of the way leaves the old file whole."""
     parameters, stats = model.parameters, model.statistics
@@ -59,12 +60,12 @@ def save_checkpoint(
         np.savez(file, header=json.dumps(header), **arrays)
 
 
-def load_model(path: str | PathLike[str], backend: Backend = REFERENCE) -> SoundMHPE:
+def load_model(path: str | PathLike[str], backend: Backend = REFERENCE) -> PoseModel:
     """The trained model in a checkpoint, on any backend, whichever it was trained on."""
     return load_checkpoint(Path(path), backend)[0]
 
 
-def load_checkpoint(path: Path, backend: Backend = REFERENCE) -> tuple[SoundMHPE, Progress | None]:
+def load_checkpoint(path: Path, backend: Backend = REFERENCE) -> tuple[PoseModel, Progress | None]:
     arrays = read_npz(path)
 
     def section(name: str) -> dict[str, Array]:
@@ -91,7 +92,7 @@ def load_checkpoint(path: Path, backend: Backend = REFERENCE) -> tuple[SoundMHPE
             map(np.size, weights.values())
         ):
             raise ValueError("its header claims more weights than it holds")
-        model = SoundMHPE(config, layout, stats, backend=backend)
+        model = build_model(config, layout, stats, backend=backend)
         model.parameters.load(weights)
         if header["training"] is None:
             return model, None

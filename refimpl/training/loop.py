@@ -13,8 +13,8 @@ from ...autograd.runtime import to_host
 from ..data.dataset import Dataset
 from ..data.feed import Feed
 from ..errors import UserError
+from ..model.base import PoseModel
 from ..model.config import ModelConfig
-from ..model.network import SoundMHPE
 from ..progress import progress_bar
 from .batches import batches
 from .checkpoint import Progress, save_checkpoint
@@ -28,7 +28,7 @@ SECONDS_BETWEEN_SAVES = 60
 
 
 class Trained(NamedTuple):
-    model: SoundMHPE
+    model: PoseModel
     losses: Array  # one for each step
 
 
@@ -38,7 +38,7 @@ def train(
     schedule: Schedule,
     *,
     backend: Backend = REFERENCE,
-    init: SoundMHPE | None = None,
+    init: PoseModel | None = None,
     checkpoint: Path | None = None,
     progress: bool = True,
 ) -> Trained:
@@ -97,7 +97,7 @@ def train(
     return Trained(model, np.array(losses))
 
 
-def _save(path: Path, model: SoundMHPE, progress: Progress, *, must: bool) -> None:
+def _save(path: Path, model: PoseModel, progress: Progress, *, must: bool) -> None:
     """A disk that is full or busy for a moment does not end hours of training."""
     try:
         save_checkpoint(path, model, progress)

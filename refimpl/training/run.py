@@ -5,8 +5,8 @@ from typing import Any
 from ...autograd import Backend
 from ..data.dataset import Dataset
 from ..evaluation.evaluate import evaluate, scored_windows
+from ..model.base import PoseModel
 from ..model.config import ModelConfig
-from ..model.network import SoundMHPE
 from .folder import ANIMATION, CHECKPOINT, LOSS_CURVE, METRICS, RunFolder
 from .loop import train
 from .schedule import Schedule
@@ -20,7 +20,7 @@ def train_and_report(
     *,
     backend: Backend,
     folder: RunFolder,
-    init: SoundMHPE | None = None,
+    init: PoseModel | None = None,
 ) -> dict[str, Any]:
     """Leave a checkpoint, `metrics.json`, the loss curve and an animation; return the metrics."""
     from ..pictures.animation import draw_animation  # matplotlib takes a second to import

@@ -8,11 +8,12 @@ import numpy as np
 
 from ...autograd import Backend
 from ...autograd.optimiser import AdamW, AdamWSettings
+from ..architectures import build_model
 from ..data.dataset import Dataset
 from ..data.moments import measure_statistics
 from ..errors import UserError
+from ..model.base import PoseModel
 from ..model.config import ModelConfig
-from ..model.network import SoundMHPE
 from .checkpoint import load_checkpoint
 from .provenance import describe_training_data
 from .schedule import Schedule
@@ -21,13 +22,13 @@ SAME_MEAN = 0.01  # deviations; far more than devices' rounding differs by
 
 
 class State(NamedTuple):
-    model: SoundMHPE
+    model: PoseModel
     optimiser: AdamW
     losses: list[float]
 
 
 def start(
-    data: Dataset, config: ModelConfig, schedule: Schedule, backend: Backend, init: SoundMHPE | None
+    data: Dataset, config: ModelConfig, schedule: Schedule, backend: Backend, init: PoseModel | None
 ) -> State:
     """Even with `init`, the means and the features' deviations are `data`'s: rooms differ."""
     statistics = measure_statistics(data)
@@ -36,7 +37,7 @@ def start(
         if replace(init.config, dropout=config.dropout) != config:
             raise UserError(f"cannot start a model of {config} from one of {init.config}")
         statistics = replace(statistics, pose_deviation=init.statistics.pose_deviation)
-    model = SoundMHPE(config, data.layout, statistics, backend=backend, seed=schedule.seed)
+    model = build_model(config, data.layout, statistics, backend=backend, seed=schedule.seed)
     if init:
         model.parameters.load(init.parameters.unpack(init.parameters.values))
     return State(model, _optimiser(model, schedule), [])
@@ -48,7 +49,7 @@ def resume(
     model, progress = load_checkpoint(checkpoint, backend)
     if progress is None:
         raise UserError(f"cannot resume {checkpoint}: it holds a model but no training state")
-    for name, before in progress.settings.items():
+    for name, before in (asdict(model.config) | progress.settings).items():
         if (now := settings.get(name)) != before:
             raise UserError(f"cannot resume {checkpoint}: its {name} was {before}, not {now}")
     data.require_layout(model.layout)
@@ -61,7 +62,7 @@ def resume(
     return State(model, optimiser, progress.losses.tolist())
 
 
-def _optimiser(model: SoundMHPE, schedule: Schedule) -> AdamW:
+def _optimiser(model: PoseModel, schedule: Schedule) -> AdamW:
     return AdamW(model.parameters, AdamWSettings(schedule.weight_decay, beta2=schedule.beta2))
 
 

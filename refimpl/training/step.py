@@ -4,11 +4,11 @@ from ...autograd import Array, backward
 from ...autograd.optimiser import AdamW
 from ...autograd.runtime import Step, record, sum_shards
 from ..data.feed import Feed
-from ..model.loss import BatchSize, set_loss
-from ..model.network import SoundMHPE
+from ..model.base import PoseModel
+from ..model.loss import BatchSize
 
 
-def training_step(model: SoundMHPE, optimiser: AdamW, feed: Feed) -> Step:
+def training_step(model: PoseModel, optimiser: AdamW, feed: Feed) -> Step:
     """`step(schedule, seeds, *feed.inputs(starts))`, which returns the loss and gradient norm.
 
     `schedule` is float64 (learning rate, step number); `seeds` are uint32, one a window. Shapes
@@ -21,8 +21,7 @@ def training_step(model: SoundMHPE, optimiser: AdamW, feed: Feed) -> Step:
         whole = BatchSize.of(targets, backend)
 
         def learn_from(shard: slice, gradients: Array) -> Array:
-            prediction = model(feed.features(inputs, shard), seeds[shard])
-            loss = set_loss(prediction, targets[shard], whole)
+            loss = model.loss(feed.features(inputs, shard), seeds[shard], targets[shard], whole)
             backward(loss, into=model.parameters.views(gradients))
             return loss.data
 

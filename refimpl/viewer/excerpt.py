@@ -17,7 +17,7 @@ from ..data.manifest import read_manifest
 from ..data.poses import interpolate, read_pose_file
 from ..errors import UserError
 from ..layout import Layout
-from ..model.network import SoundMHPE
+from ..model.base import PoseModel
 from ..tracking.windows import hop_frames
 
 MOST_FRAMES = 24_000  # on one page: 20 minutes at 20 fps
@@ -40,7 +40,7 @@ class Excerpt:
 
 
 def from_take(
-    model: SoundMHPE, data: Dataset, take: Take, *, start: float = 0, duration: float | None = None
+    model: PoseModel, data: Dataset, take: Take, *, start: float = 0, duration: float | None = None
 ) -> Excerpt:
     """`duration` seconds from `start`; by default the rest of the take, as far as a page holds."""
     data.require_layout(model.layout)
@@ -51,7 +51,7 @@ def from_take(
 
 
 def from_audio(
-    model: SoundMHPE,
+    model: PoseModel,
     paths: Sequence[Path],
     *,
     truth: Sequence[Path] = (),
@@ -62,7 +62,9 @@ def from_audio(
     """The same, from one take's audio files, and pose files that begin at the same instant."""
     layout, name = model.layout, paths[0].name
     rate, step = layout.mel_scales[0].sample_rate, whole_strides(layout, CHUNK_FRAMES)
-    audio = open_audio(paths, sample_rate=rate, ambisonics=ambisonics, channels=layout.channels)
+    audio = open_audio(
+        paths, sample_rate=rate, ambisonics=ambisonics, channels=layout.audio_channels
+    )
     total = audio.samples // samples_in(layout, layout.stride) * layout.stride
     shown, needed = _frames(model, name, total, start, duration)
     poses = _true_poses(truth, layout, (np.array(needed) + 0.5) / layout.fps)
@@ -80,7 +82,7 @@ def from_audio(
 
 
 def _frames(
-    model: SoundMHPE, name: str, total: int, start: float, duration: float | None
+    model: PoseModel, name: str, total: int, start: float, duration: float | None
 ) -> tuple[range, range]:
     """The frames to show, and around them those of the windows that `Tracker` would use."""
     fps, length, hop = model.layout.fps, model.config.frames_in, hop_frames(model)

@@ -9,7 +9,7 @@ from ..evaluation.evaluate import predict_windows, true_poses
 from ..evaluation.metrics import distances, root_relative_errors
 from ..evaluation.pairing import THRESHOLD, pair_with_people
 from ..evaluation.scores import MILLIMETRES
-from ..model.network import SoundMHPE
+from ..model.base import PoseModel
 from ..tracking.identities import Identities
 from ..tracking.tracks import Tracks
 from ..tracking.windows import hop_frames
@@ -28,7 +28,7 @@ class Scene:
     signal: Array  # (frames, bands): the first channel's features
 
 
-def build_scene(model: SoundMHPE, excerpt: Excerpt, *, threshold: float = THRESHOLD) -> Scene:
+def build_scene(model: PoseModel, excerpt: Excerpt, *, threshold: float = THRESHOLD) -> Scene:
     """The errors pair people with slots as `evaluate` does, whatever the `threshold`."""
     data, take, config = excerpt.data, excerpt.take, model.config
     data.require_slots(config.slots)

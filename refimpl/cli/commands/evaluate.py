@@ -11,7 +11,7 @@ from ..options import add_device, open_and_announce
 
 if TYPE_CHECKING:
     from ...data.dataset import Dataset
-    from ...model.network import SoundMHPE
+    from ...model.base import PoseModel
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def run(options: Namespace) -> None:
             temporary.write_text(json.dumps(metrics, indent=2, allow_nan=False) + "\n", "utf-8")
 
 
-def open_data(folder: Path, model: "SoundMHPE", cache: Path | None) -> "Dataset":
+def open_data(folder: Path, model: "PoseModel", cache: Path | None) -> "Dataset":
     """The data set in `folder`, of the kind that `model` takes."""
     from ...data.folder import open_dataset
     from ...data.wifi import WIFI_LAYOUT, open_wifi

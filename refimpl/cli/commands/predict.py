@@ -46,7 +46,7 @@ def run(options: Namespace) -> None:
             options.audio,
             sample_rate=model.layout.mel_scales[0].sample_rate,
             ambisonics=options.ambisonics,
-            channels=model.layout.channels,
+            channels=model.layout.audio_channels,
         )
         if audio.seconds < (window := model.config.frames_in / fps):
             raise UserError(

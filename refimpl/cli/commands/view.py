@@ -11,7 +11,7 @@ from .evaluate import open_data
 from .predict import add_tracking
 
 if TYPE_CHECKING:
-    from ...model.network import SoundMHPE
+    from ...model.base import PoseModel
     from ...viewer.excerpt import Excerpt
 
 
@@ -52,7 +52,7 @@ def run(options: Namespace) -> None:
     print(f"Page:     {out}, {out.stat().st_size / 1e6:.2f} MB")
 
 
-def _excerpt(options: Namespace, model: "SoundMHPE") -> "Excerpt":
+def _excerpt(options: Namespace, model: "PoseModel") -> "Excerpt":
     from ...viewer.excerpt import from_audio, from_take
 
     first, *others = options.source

@@ -1,0 +1,104 @@
+"""What every architecture shares: its front end, its units and its flat parameters."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from ...autograd import REFERENCE, Array, Backend, Parameters, Scope, Tensor, ops
+from ..errors import UserError
+from ..layout import AMP_LAYOUT, Layout
+from .config import ModelConfig
+from .decoder import Prediction
+from .front_end import front_end
+from .loss import BatchSize, set_loss
+from .statistics import Statistics
+
+MOST_TOKENS = 8192  # attention grows with the square; the paper has 168
+
+
+class PoseModel(ABC):
+    """A network, with all that prediction needs. A subclass gives the layers."""
+
+    architecture: ClassVar[str]
+
+    def __init__(
+        self,
+        config: ModelConfig = ModelConfig(),  # noqa: B008 (frozen)
+        layout: Layout = AMP_LAYOUT,
+        statistics: Statistics | None = None,
+        *,
+        backend: Backend = REFERENCE,
+        seed: int = 0,
+    ) -> None:
+        self.config, self.layout, self.backend = config, layout, backend
+        self.statistics = stats = statistics or Statistics.neutral(layout)
+        self._check()
+        scope = Scope(np.random.default_rng(seed))
+        self.build(scope)
+        self.parameters = Parameters(scope, backend)
+
+        pairs = [
+            *zip(stats.feature_means, stats.feature_deviations, strict=True),
+            (stats.mean_pose.ravel(), np.full(layout.coordinates, stats.pose_deviation)),
+        ]
+        *self._feature_units, self._pose_units = (
+            {"mean": self._on_device(mean), "deviation": self._on_device(deviation)}
+            for mean, deviation in pairs
+        )
+
+    @abstractmethod
+    def build(self, scope: Scope) -> None:
+        """Make the layers."""
+
+    @abstractmethod
+    def forward(self, standardised: Sequence[Tensor], seeds: Array | None) -> Prediction:
+        """`seeds` drive dropout, one for each window; they are None outside training."""
+
+    def __call__(self, features: Sequence[Tensor], seeds: Array | None = None) -> Prediction:
+        """From (windows, rows, channels, width) for each scale, before standardisation."""
+        return self.forward(self.standardise(features), seeds)
+
+    def loss(
+        self, features: Sequence[Tensor], seeds: Array, targets: Array, whole: BatchSize
+    ) -> Tensor:
+        """These windows' part of the loss of the `whole` batch."""
+        return set_loss(self(features, seeds), targets, whole)
+
+    def front_end(self, audio: Tensor) -> list[Tensor]:
+        """(windows, channels, samples) to the features of each scale."""
+        return front_end(audio, self.layout)
+
+    def standardise(self, features: Sequence[Tensor]) -> list[Tensor]:
+        return [
+            ops.standardise(x, **units, dtype=self.backend.dtype)
+            for x, units in zip(features, self._feature_units, strict=True)
+        ]
+
+    def targets(self, poses: Array) -> Array:
+        """True poses (windows, N_out, people, joints, 3), in the units of a `Prediction`."""
+        flat = Tensor(poses.reshape(*poses.shape[:3], -1), self.backend)
+        return ops.standardise(flat, **self._pose_units, dtype=self.backend.master_dtype).data
+
+    @property
+    def window_size(self) -> int:
+        """About the number of values in one window's activation."""
+        return self.layout.tokens(self.config.frames_in) * self.config.width
+
+    def _check(self) -> None:
+        config, layout = self.config, self.layout
+        if config.architecture != self.architecture:
+            raise UserError(f"this is the configuration of {config.architecture}: use build_model")
+        if config.frames_in % layout.stride:
+            raise UserError(f"frames_in must be a multiple of the longest scale, {layout.stride}")
+        queries = config.slots * (config.frames_out + 1)
+        if max(layout.tokens(config.frames_in), queries) > MOST_TOKENS:
+            raise UserError(
+                f"a window may have at most {MOST_TOKENS:,} tokens, and as many queries"
+            )
+        if not self.statistics.fits(layout):
+            raise UserError("the statistics have other shapes than the layout's features and poses")
+
+    def _on_device(self, values: Array) -> Array:
+        return self.backend.array(values, self.backend.master_dtype)
