@@ -37,12 +37,12 @@ class Player(NamedTuple):
     rate: float
 
 
-def record(spheres: Spheres, player: Player) -> NDArray[np.float32]:
+def record(spheres: Spheres, player: Player, room: str = "usual") -> NDArray[np.float32]:
     """The sound at the microphone, without noise: (4, frames × 2400)."""
     with _FIRST_CALL:
-        room, tables, pulse = _constants()
+        period, (tables, pulse) = _empty_room(room), _constants()
     audio = np.empty((CHANNELS, len(spheres.centres) * SAMPLES_PER_FRAME), np.float32)
-    _play_empty_room(room, player.phase, player.rate, audio)
+    _play_empty_room(period, player.phase, player.rate, audio)
 
     # The sweep leaves half of its period silent, so its echoes fit into one block whose ends
     # are silent too. Blocks need no crossfade, and nothing changes at the edge of a frame.
@@ -81,13 +81,18 @@ _FIRST_CALL = Lock()  # or every thread of a pool would build the tables for its
 
 
 @cache
-def _constants() -> tuple[NDArray[np.float32], SphereTables, NDArray[np.complex64]]:
-    """One period in the empty room (fractions + 1, 4, period), the spheres, and the pulse."""
-    pulse = GAIN * pulse_spectrum()
-    folded = impulse_response().reshape(CHANNELS, -1, PERIOD).sum(axis=1)
+def _constants() -> tuple[SphereTables, NDArray[np.complex64]]:
+    """The spheres, and the pulse."""
+    return sphere_tables(), (GAIN * pulse_spectrum()).astype(np.complex64)
+
+
+@cache
+def _empty_room(room: str) -> NDArray[np.float32]:
+    """One period of its sound: (fractions + 1, 4, period)."""
+    folded = impulse_response(room).reshape(CHANNELS, -1, PERIOD).sum(axis=1)
+    heard = GAIN * pulse_spectrum() * np.fft.rfft(folded)
     advance = np.outer(np.linspace(0, 1, _FRACTIONS + 1), np.fft.rfftfreq(PERIOD))
-    room = np.fft.irfft(pulse * np.fft.rfft(folded) * np.exp(2j * np.pi * advance)[:, None])
-    return room.astype(np.float32), sphere_tables(), pulse.astype(np.complex64)
+    return np.fft.irfft(heard * np.exp(2j * np.pi * advance)[:, None]).astype(np.float32)
 
 
 def _interpolate(centres: NDArray[np.float64], frames: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -12,6 +12,7 @@ from ..recording import FPS, PERIOD
 from .clips import Medley, deal_clips
 from .exercises import Routine
 from .placement import Placement, place
+from .room import PARTITIONS
 from .rotations import about
 from .sound import Player, add_noise, record
 from .subjects import GROUP_SIZE, GROUPS, SUBJECTS, bodies
@@ -34,6 +35,7 @@ class TakePlan:
     placement: Placement
     seed: tuple[int, ...]
     clips: tuple[Path, ...] = ()
+    room: str = "usual"
 
 
 def plan_takes(
@@ -43,11 +45,13 @@ def plan_takes(
     seed: int = 0,
     take_seconds: float = 2.4,
     motion: Path | None = None,
+    room: str = "usual",
 ) -> list[TakePlan]:
     """Plan `minutes` of takes, to the nearest take and at least one for each group.
 
     The groups take turns. Of every five takes of a group, three have one person, one has two and
     one has three. `motion` is a folder of BVH files to use in place of procedural motion.
+    The `unseen` room has partitions in it, and is for testing only.
 
     >>> [plan.group for plan in plan_takes(minutes=0.2, placement="marks")]
     ['A', 'B', 'C', 'A', 'B']
@@ -61,6 +65,8 @@ def plan_takes(
         )
     if placement not in get_args(Placement):
         raise UserError(f"placement must be 'marks' or 'free', not {placement!r}")
+    if room not in PARTITIONS:
+        raise UserError(f"the room must be {' or '.join(map(repr, PARTITIONS))}, not {room!r}")
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise UserError(f"the seed must be a whole number from 0 up, not {seed}")
     clips = dict.fromkeys(GROUPS, ()) if motion is None else deal_clips(Path(motion))
@@ -79,7 +85,9 @@ def plan_takes(
         turn, group = index // len(GROUPS), GROUPS[index % len(GROUPS)]
         subjects = tuple(f"{group}{member}" for member in sorted(cast[: crowds.flat[turn]]))
         name, entropy = f"{group}-{turn:05d}", (int(seed), index)
-        plans.append(TakePlan(name, group, subjects, frames, placement, entropy, clips[group]))
+        plans.append(
+            TakePlan(name, group, subjects, frames, placement, entropy, clips[group], room)
+        )
     return plans
 
 
@@ -92,7 +100,7 @@ def render_take(plan: TakePlan) -> tuple[NDArray[np.float32], NDArray[np.float32
     poses = perform(plan)
     rng = np.random.default_rng([*plan.seed, 2])
     player = Player(rng.uniform(0, PERIOD), 1 + rng.uniform(-_CLOCK_ERROR, _CLOCK_ERROR))
-    audio = record(bodies([SUBJECTS[name] for name in plan.subjects], poses), player)
+    audio = record(bodies([SUBJECTS[name] for name in plan.subjects], poses), player, plan.room)
     add_noise(audio, rng)
     return audio, poses.astype(np.float32)
 

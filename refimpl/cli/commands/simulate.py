@@ -11,6 +11,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--minutes", type=float, required=True, help="of audio, in all")
     add_simulation(parser)
     parser.add_argument(
+        "--room",
+        choices=["usual", "unseen"],
+        default="usual",
+        help="unseen has three partitions in it, to test a model trained in the usual room",
+    )
+    parser.add_argument(
         "--take-seconds", type=float, default=2.4, help="the length of each take (default: 2.4)"
     )
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
@@ -27,7 +33,11 @@ def run(options: Namespace) -> None:
         seed=options.seed,
         take_seconds=options.take_seconds,
         motion=options.motion,
+        room=options.room,
     )
     print(f"Simulating {len(plans):,} takes, placement {options.placement}", flush=True)
     write_simulation(options.out, plans)
-    print(f"Train on them with: soundmhpe train --data {options.out}")
+    if options.room == "unseen":
+        print(f"Score a model on them with: soundmhpe evaluate CHECKPOINT {options.out}")
+    else:
+        print(f"Train on them with: soundmhpe train --data {options.out}")
