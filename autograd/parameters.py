@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .backend import Array, Backend
+from .running import Running, follow
 from .runtime import to_host
 from .tensor import Tensor
 
@@ -20,6 +21,7 @@ class Scope:
     random: np.random.Generator
     declared: dict[str, Tensor] = field(default_factory=dict)
     prefix: str = ""
+    averaged: dict[str, Running] = field(default_factory=dict)
 
     def __truediv__(self, name: str | int) -> "Scope":
         return replace(self, prefix=f"{self.prefix}{name}.")
@@ -30,12 +32,17 @@ class Scope:
         tensor = self.declared[self.prefix + name] = Tensor(initial, requires_grad=True)
         return tensor
 
+    def running(self, name: str, initial: Array) -> Running:
+        running = self.averaged[self.prefix + name] = Running(initial)
+        return running
+
 
 class Parameters:
     """Moves what a scope has declared into one buffer, which an optimiser updates in one pass.
 
     The tensors view `working`. That is `values` itself unless the backend computes in less than
-    float32; then it is a rounded copy, which the optimiser keeps up to date.
+    float32; then it is a rounded copy, which the optimiser keeps up to date. Running averages
+    lie outside that buffer, where the optimiser cannot decay them.
     """
 
     def __init__(self, scope: Scope, backend: Backend) -> None:
@@ -51,6 +58,9 @@ class Parameters:
         self.load({name: tensor.data for name, tensor in self.tensors.items()})
         for tensor, view in self.views(self.working).items():
             tensor.data, tensor.backend = view, backend
+        self.running = scope.averaged
+        for running in self.running.values():
+            running.average = backend.array(running.average, backend.master_dtype)
 
     @property
     def count(self) -> int:
@@ -67,9 +77,7 @@ class Parameters:
 
     def pack(self, named: Mapping[str, Array]) -> Array:
         """The inverse of `unpack`."""
-        shapes = {name: tensor.shape for name, tensor in self.tensors.items()}
-        if wrong := shapes.items() ^ {name: part.shape for name, part in named.items()}.items():
-            raise ValueError(f"parameters are missing, unknown or misshapen: {sorted(wrong)}")
+        _require_shapes({name: tensor.shape for name, tensor in self.tensors.items()}, named)
         flat = np.zeros(self.values.size, self.values.dtype)
         for name, span in self._spans.items():
             flat[span] = named[name].ravel()
@@ -78,6 +86,21 @@ class Parameters:
     def load(self, named: Mapping[str, Array]) -> None:
         self.values[...] = self.pack(named)
         self.working[...] = self.values
+
+    def averages(self) -> dict[str, Array]:
+        """Host copies of the running averages, by name."""
+        fetch = self.backend.implementation(to_host)
+        return {name: fetch(running.average).copy() for name, running in self.running.items()}
+
+    def load_averages(self, named: Mapping[str, Array]) -> None:
+        _require_shapes({name: r.average.shape for name, r in self.running.items()}, named)
+        for name, running in self.running.items():
+            running.average[...] = self.backend.array(named[name], running.average.dtype)
+
+    def update_averages(self, loss: Array, norm: Array) -> None:
+        """After a training step with this loss and gradient norm."""
+        for running in self.running.values():
+            self.backend.implementation(follow)(running.average, running.latest, loss, norm)
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
@@ -90,3 +113,8 @@ class Parameters:
         finally:
             for tensor, required in before.items():
                 tensor.requires_grad = required
+
+
+def _require_shapes(shapes: Mapping[str, tuple[int, ...]], named: Mapping[str, Array]) -> None:
+    if wrong := shapes.items() ^ {name: part.shape for name, part in named.items()}.items():
+        raise ValueError(f"parameters are missing, unknown or misshapen: {sorted(wrong)}")

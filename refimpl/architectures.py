@@ -1,6 +1,8 @@
 """From a configuration to its network."""
 
 from ..autograd import REFERENCE, Backend
+from .baselines.shibata import Shibata
+from .baselines.yan import Yan
 from .errors import UserError
 from .layout import AMP_LAYOUT, Layout
 from .model.base import PoseModel
@@ -10,6 +12,8 @@ from .model.statistics import Statistics
 
 ARCHITECTURES: dict[str, type[PoseModel]] = {
     SoundMHPE.architecture: SoundMHPE,
+    Shibata.architecture: Shibata,
+    Yan.architecture: Yan,
 }
 
 
@@ -22,9 +26,12 @@ def build_model(
     seed: int = 0,
 ) -> PoseModel:
     """An untrained network of `config.architecture`."""
+    return architecture_of(config)(config, layout, statistics, backend=backend, seed=seed)
+
+
+def architecture_of(config: ModelConfig) -> type[PoseModel]:
     if config.architecture not in ARCHITECTURES:
         raise UserError(
             f"there is no architecture {config.architecture!r}: use {', '.join(ARCHITECTURES)}"
         )
-    kind = ARCHITECTURES[config.architecture]
-    return kind(config, layout, statistics, backend=backend, seed=seed)
+    return ARCHITECTURES[config.architecture]

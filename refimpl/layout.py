@@ -65,7 +65,8 @@ class Layout:
 def audio_layout(windows: Sequence[float], front_end: str = "log-mel") -> Layout:
     """The paper's recordings, through STFT `windows` given in units of L."""
     scales = tuple(Scale(k, round(k * BANDS)) for k in windows)
-    return Layout(AMP_SKELETON, FPS, CHANNELS, scales, SAMPLE_RATE, front_end)
+    channels = CHANNELS + 3 if front_end == "intensity" else CHANNELS
+    return Layout(AMP_SKELETON, FPS, channels, scales, SAMPLE_RATE, front_end)
 
 
 AMP_LAYOUT = audio_layout((1, 2, 4))

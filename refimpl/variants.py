@@ -43,6 +43,19 @@ class Variant:
 
 VARIANTS = {
     "soundmhpe": Variant("the paper's model"),
+    "shibata": Variant(
+        "baseline: Shibata et al.'s convolutional network, with intensity vectors",
+        {"architecture": "shibata"},
+        {"quick": {"stage_width": 8}},
+        windows=(1,),
+        features="intensity",
+    ),
+    "yan": Variant(
+        "baseline: Yan et al.'s two-stage transformer",
+        {"architecture": "yan", "encoder_blocks": 6, "decoder_blocks": 3},
+        {"quick": {"encoder_blocks": 2, "decoder_blocks": 1, "joint_blocks": 1}},
+        windows=(1,),
+    ),
     "no-ame": Variant(
         "window L alone; standard self-attention in the encoder",
         {"grouped_encoder": False},

@@ -9,7 +9,10 @@ from ...autograd.ops.matching import match
 from . import (
     adamw,
     attention,
+    batch_norm,
+    convolutional,
     gradients,
+    intensity,
     layer_norm,
     linear,
     log_mel,
@@ -27,8 +30,12 @@ def cpu_backend() -> Backend:
         kernels={
             ops.add_layer_norm.definition: layer_norm.add_layer_norm,
             ops.attention.definition: attention.attention,
+            ops.convolve.definition: convolutional.convolve,
+            ops.leaky_batch_norm.definition: batch_norm.leaky_batch_norm,
             ops.linear.definition: linear.linear,
             ops.log_mel.definition: log_mel.log_mel,
+            ops.max_pool.definition: convolutional.max_pool,
+            ops.mel_intensity.definition: intensity.mel_intensity,
             ops.standardise.definition: standardise.standardise,
             match: matching.match,
             optimiser.adamw: adamw.adamw,

@@ -10,10 +10,28 @@ from numpy.typing import DTypeLike
 
 from ...autograd import Array, Backend, ops
 from ...autograd import runtime as plain
+from ...autograd.ops.choosing import best
 from ...autograd.ops.matching import count_known, match
 from ...autograd.optimiser import adamw
+from ...autograd.running import follow
 from ...autograd.tape import accumulate
-from . import attention, basic, layers, losses, matching, norm, optimiser, runtime, spectral, sums
+from . import (
+    attention,
+    basic,
+    batch_norm,
+    choosing,
+    convolutional,
+    focal,
+    intensity,
+    layers,
+    losses,
+    matching,
+    norm,
+    optimiser,
+    runtime,
+    spectral,
+    sums,
+)
 from .gpu import Gpu
 from .source import BF16, FLOAT32
 
@@ -34,6 +52,15 @@ STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
     ops.log_mel.definition: spectral.log_mel,
     ops.pose_error.definition: losses.pose_error,
     ops.confidence_error.definition: losses.confidence_error,
+    ops.mel_intensity.definition: intensity.mel_intensity,
+    ops.convolve.definition: convolutional.convolve,
+    ops.max_pool.definition: convolutional.max_pool,
+    ops.leaky_batch_norm.definition: batch_norm.leaky_batch_norm,
+    ops.swap.definition: choosing.swap,
+    ops.take.definition: choosing.take,
+    ops.focal_error.definition: focal.focal_error,
+    best: choosing.best,
+    follow: batch_norm.follow,
     count_known: matching.count_known,
     match: matching.match,
     accumulate: sums.accumulate,

@@ -86,6 +86,12 @@ class PoseModel(ABC):
         """About the number of values in one window's activation."""
         return self.layout.tokens(self.config.frames_in) * self.config.width
 
+    @classmethod
+    def least_weights(cls, config: ModelConfig, layout: Layout) -> int:
+        """A lower bound on the parameters, to be had without building the model."""
+        blocks = config.encoder_blocks + config.decoder_blocks
+        return blocks * config.width * (config.width + config.ffn_width)
+
     def _check(self) -> None:
         config, layout = self.config, self.layout
         if config.architecture != self.architecture:

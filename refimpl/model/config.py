@@ -22,6 +22,9 @@ class ModelConfig:
     grouped_decoder: bool = True  # or MSA and ISA attend to everything
     query_per_frame: bool = True  # or one query gives all of a slot's poses and its confidence
     architecture: str = "soundmhpe"
+    stage_width: int = 64  # shibata only: the channels of its first stage
+    proposals: int = 100  # yan only: how many seed its pose decoder
+    joint_blocks: int = 2  # yan only
 
     def __post_init__(self) -> None:
         for field in fields(self):

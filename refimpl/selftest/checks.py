@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...autograd import Array, Backend, Operation, ops
+from ...autograd.ops.choosing import best
 from ...autograd.ops.matching import count_known, match
 from ...autograd.optimiser import AdamWSettings, adamw
+from ...autograd.running import follow
 from ...autograd.runtime import gather
 from ..layout import AMP_LAYOUT
 from ..model.config import ModelConfig
 from ..model.decoder import decoder_groupings
 from ..model.encoder import encoder_groupings
 from . import routines
+from .baselines import BASELINES, compare_baseline_prediction, compare_baseline_training
 from .findings import EXACT, Finding, normal
 from .operations import (
     ATTENTION_TOLERANCE,
@@ -51,7 +54,7 @@ class Check(NamedTuple):
 
 
 def checks(dtype: DType) -> Iterator[Check]:
-    for family in (_basics, _linears, _layers, _attentions, _learning):
+    for family in (_basics, _linears, _layers, _attentions, _learning, _convolutional, _choosing):
         yield from family(dtype)
     yield from _spectrograms()
     yield from _steps()
@@ -155,6 +158,10 @@ def _spectrograms() -> Iterator[Check]:
     for name, scale in (scales | {"odd": ops.MelScale(8000, 75, 7)}).items():
         audio = normal((2, 3, 2 * scale.window + 8), np.float32)
         yield _operation(name, ops.log_mel, audio, scale=scale, tolerance=LOG_MEL_TOLERANCE)
+        if name in ("window 2400", "odd"):
+            yield _operation(
+                name, ops.mel_intensity, audio, scale=scale, tolerance=LOG_MEL_TOLERANCE
+            )
 
 
 def _learning(dtype: DType) -> Iterator[Check]:
@@ -167,6 +174,7 @@ def _learning(dtype: DType) -> Iterator[Check]:
         yield _check(f"count_known, {name}", count_known, routines.compare_count, targets)
         yield _operation(name, ops.pose_error, poses, targets=targets, slots=slots, count=count)
         yield _operation(name, ops.confidence_error, logits, slots=slots, count=2)
+        yield _operation(name, ops.focal_error, logits, slots=slots, count=count, per_person=2)
 
     settings = AdamWSettings(weight_decay=0.3, beta2=0.95, epsilon=0.01)
     for name, width in {"paper": 512, "odd": 21}.items():
@@ -176,9 +184,40 @@ def _learning(dtype: DType) -> Iterator[Check]:
         yield _check(f"adamw, {name}", adamw, routines.compare_adamw, buffers, 3, settings)
 
 
+def _convolutional(dtype: DType) -> Iterator[Check]:
+    for name, shape, patch, outputs in [
+        ("first stage", (2, 24, 128, 7), (3, 3), 64),
+        ("third stage", (2, 24, 32, 128), (3, 3), 256),
+        ("odd", (3, 6, 5, 9), (2, 3), 7),
+    ]:
+        channels = shape[-1]
+        x, weight, bias = _normals(dtype, shape, (outputs, *patch, channels), (outputs,))
+        yield _operation(name, ops.convolve, x, weight, bias)
+        yield _operation(name, ops.max_pool, x, axis=1)
+        average, latest = _normals(np.dtype(np.float32), (2, channels), (2, channels))
+        inputs = x, *_normals(dtype, (channels,), (channels,))
+        for kind, fixed in {"measured": None, "fixed": np.exp(average)}.items():
+            settings = {"slope": 0.01, "epsilon": 1e-5, "fixed": fixed}
+            yield _operation(f"{kind}, {name}", ops.leaky_batch_norm, *inputs, **settings)
+        latest[1, 0] = np.inf
+        yield _check(f"follow, {name}", follow, routines.compare_follow, average, latest)
+
+
+def _choosing(dtype: DType) -> Iterator[Check]:
+    for name, shape, count in [("WiFi", (2, 180, WIDTH), 100), ("odd", (3, 7, 5, 3), 4)]:
+        x, scores = normal(shape, dtype), np.round(normal(shape[:2], float), 1)  # with ties
+        scores[0, 5] = np.nan
+        yield _check(f"best, {name}", best, routines.compare_best, scores.astype(dtype), count)
+        yield _operation(name, ops.take, x, rows=best(scores, count))
+        yield _operation(name, ops.swap, x, axis=len(shape) - 3)
+
+
 def _steps() -> Iterator[Check]:
     small = replace(SMALL_CONFIG, dropout=0.2), SMALL_LAYOUT
+    batches = [([0, 16], 1e-4), ([12, 4], 3e-4), ([8, 8], 2e-4)]
     for name, model in {"odd": small, "paper": (PAPER, AMP_LAYOUT)}.items():
-        batches = [([0, 16], 1e-4), ([12, 4], 3e-4), ([8, 8], 2e-4)]
         yield _check(f"training, {name}", None, compare_training, *model, batches)
         yield _check(f"prediction, {name}", None, compare_prediction, *model, 1)
+    for name, config in BASELINES.items():
+        yield _check(f"training, {name}", None, compare_baseline_training, config, batches)
+        yield _check(f"prediction, {name}", None, compare_baseline_prediction, config)

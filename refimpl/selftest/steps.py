@@ -6,11 +6,11 @@ import numpy as np
 
 from ...autograd import Backend
 from ...autograd.optimiser import adamw
+from ..architectures import build_model
 from ..data.fill import samples_in
 from ..layout import Layout
 from ..model.config import ModelConfig
 from ..model.inference import Predictor
-from ..model.network import SoundMHPE
 from . import routines
 from .findings import EXACT, Finding, fetch, largest_error, normal, relative_error, worst
 from .training import Training, clear_cut
@@ -24,15 +24,23 @@ Batch = tuple[list[int], float]  # the windows' first frames, and a learning rat
 def compare_training(
     backend: Backend, config: ModelConfig, layout: Layout, batches: Sequence[Batch]
 ) -> Iterator[Finding]:
+    weights, data = clear_cut(config, layout)
+    ours, reference = Training(backend, config, data), Training(EXACT, config, data)
+    ours.model.parameters.load(weights)
+    yield from compare_steps(ours, reference, batches)
+
+
+def compare_steps(
+    ours: Training, reference: Training, batches: Sequence[Batch]
+) -> Iterator[Finding]:
     """A step that changes no weight, then a replay for each of `batches`; the worst of each part.
 
     The first replay repeats that step's batch, so a race between launches shows in its bits.
     """
-    weights, data = clear_cut(config, layout)
-    ours, reference = Training(backend, config, data), Training(EXACT, config, data)
-    ours.model.parameters.load(weights)
+    backend = ours.backend
     ours.step(batches[0][0], rate=0.0)
     reference.steps = ours.steps
+    reference.model.parameters.load_averages(ours.model.parameters.averages())
     first = fetch(backend, ours.optimiser.gradients)
 
     steps = [_compare_step(ours, reference, *batches[0])]
@@ -72,17 +80,17 @@ def _compare_step(
 
 
 def compare_prediction(
-    backend: Backend, config: ModelConfig, layout: Layout, windows: int
+    backend: Backend, config: ModelConfig, layout: Layout, windows: int, exact: Backend = EXACT
 ) -> Iterator[Finding]:
     """A first call and two replays, each with other audio and other weights."""
-    models = [SoundMHPE(config, layout, backend=each) for each in (backend, EXACT)]
+    models = [build_model(config, layout, backend=each) for each in (backend, exact)]
     ours, reference = map(Predictor.from_audio, models)
     errors = []
     for seed in range(3):
-        source = SoundMHPE(config, layout, seed=seed).parameters
+        source = build_model(config, layout, seed=seed).parameters
         for model in models:
             model.parameters.load(source.unpack(source.values))
-        shape = (windows, layout.channels, samples_in(layout, config.frames_in))
+        shape = (windows, layout.audio_channels, samples_in(layout, config.frames_in))
         audio = normal(shape, np.float32, seed)
         errors.append([*map(relative_error, ours(audio), reference(audio.astype(float)))])
     for part, found in zip(("poses", "confidences"), np.transpose(errors).tolist(), strict=True):

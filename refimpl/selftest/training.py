@@ -4,6 +4,7 @@ import numpy as np
 
 from ...autograd import Array, Backend
 from ...autograd.optimiser import AdamW, AdamWSettings
+from ..architectures import build_model
 from ..data.dataset import Dataset
 from ..data.feed import Feed
 from ..layout import Layout, Scale
@@ -55,7 +56,7 @@ class Training:
     ) -> None:
         data = data or random_data(SMALL_LAYOUT)
         self.backend, self.steps = backend, 0
-        self.model = SoundMHPE(config, data.layout, backend=backend)
+        self.model = build_model(config, data.layout, backend=backend)
         self.optimiser = AdamW(self.model.parameters, AdamWSettings())
         self.feed = Feed(data, self.model)
         self.recorded = training_step(self.model, self.optimiser, self.feed)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...autograd import REFERENCE, Array, Backend
-from ..architectures import build_model
+from ..architectures import architecture_of, build_model
 from ..errors import UserError
 from ..files import atomic, read_npz
 from ..layout import Layout, Scale
@@ -47,6 +47,7 @@ def save_checkpoint(
     }
     sections: dict[str, Mapping[Any, Any]] = {
         "weights": parameters.unpack(parameters.values),
+        "averages": parameters.averages(),
         "feature_means": dict(enumerate(stats.feature_means)),
         "feature_deviations": dict(enumerate(stats.feature_deviations)),
         "poses": {"mean": stats.mean_pose, "deviation": stats.pose_deviation},
@@ -87,13 +88,12 @@ def load_checkpoint(path: Path, backend: Backend = REFERENCE) -> tuple[PoseModel
             means, deviations, arrays["poses/mean"], float(arrays["poses/deviation"])
         )
         config, weights = ModelConfig(**header["model"]), section("weights")
-        blocks = config.encoder_blocks + config.decoder_blocks
-        if blocks * config.width * (config.width + config.ffn_width) > sum(
-            map(np.size, weights.values())
-        ):
+        least = architecture_of(config).least_weights(config, layout)
+        if least > sum(map(np.size, weights.values())):
             raise ValueError("its header claims more weights than it holds")
         model = build_model(config, layout, stats, backend=backend)
         model.parameters.load(weights)
+        model.parameters.load_averages(section("averages"))
         if header["training"] is None:
             return model, None
         first, second = (

@@ -40,6 +40,7 @@ def start(
     model = build_model(config, data.layout, statistics, backend=backend, seed=schedule.seed)
     if init:
         model.parameters.load(init.parameters.unpack(init.parameters.values))
+        model.parameters.load_averages(init.parameters.averages())
     return State(model, _optimiser(model, schedule), [])
 
 

@@ -25,9 +25,16 @@ def training_step(model: PoseModel, optimiser: AdamW, feed: Feed) -> Step:
             backward(loss, into=model.parameters.views(gradients))
             return loss.data
 
-        loss = backend.implementation(sum_shards)(
-            learn_from, whole.windows, model.window_size, optimiser.gradients
-        )
-        return loss, optimiser.step(loss, schedule)
+        def learn_from_all(_: slice, gradients: Array) -> Array:
+            return learn_from(slice(0, whole.windows), gradients)
+
+        # Batch statistics tie the windows together, so that they are one item and cannot be split.
+        tied = bool(model.parameters.running)
+        work, items = (learn_from_all, 1) if tied else (learn_from, whole.windows)
+        add_up = backend.implementation(sum_shards)
+        loss = add_up(work, items, model.window_size, optimiser.gradients)
+        norm = optimiser.step(loss, schedule)
+        model.parameters.update_averages(loss, norm)
+        return loss, norm
 
     return backend.implementation(record)(step)

@@ -121,6 +121,47 @@ def confidence_error(s):
     return [logits], {"slots": assignment(s, *logits.shape), "count": logits.size}
 
 
+def focal_error(s):
+    inputs, settings = confidence_error(s)
+    count = np.array(s.size(1, 9), s.dtype)
+    return inputs, {"slots": settings["slots"], "count": count, "per_person": s.size()}
+
+
+def mel_intensity(s):
+    (audio,), settings = log_mel(s)
+    return [s.array(*audio.shape[:-2], s.size(3, 4), audio.shape[-1])], settings
+
+
+def convolve(s):
+    x, outputs = s.array(s.size(1, 2), s.size(1, 3), s.size(1, 3), s.size(1, 2)), s.size(1, 2)
+    return [x, s.array(outputs, s.size(1, 3), s.size(1, 3), x.shape[3]), s.array(outputs)], {}
+
+
+def leaky_batch_norm(s):
+    x = s.array(*s.shape(2))
+    channels = x.shape[-1]
+    fixed = s.either(None, np.exp(s.array(2, channels)))
+    settings = {"slope": s.either(0.01, np.float64(0.5)), "epsilon": np.float64(0.01)}
+    return [x, s.array(channels), s.array(channels)], {**settings, "fixed": fixed}
+
+
+def max_pool(s):
+    before, after = s.shape(0, 1), s.shape(0, 1)
+    x = s.array(*before, 2 * s.size(1, 3), *after)
+    return [x], {"axis": s.either(len(before), -1 - len(after))}
+
+
+def take(s):
+    x = s.array(*s.shape(2))
+    count = s.size(1, x.shape[1])
+    return [x], {"rows": np.array([s.random.permutation(x.shape[1])[:count] for _ in x])}
+
+
+def swap(s):
+    x = s.array(*s.shape(2))
+    return [x], {"axis": s.size(0, x.ndim - 2)}
+
+
 CASES = {
     "add": broadcast_pair,
     "multiply": broadcast_pair,
@@ -137,6 +178,13 @@ CASES = {
     "log_mel": log_mel,
     "pose_error": pose_error,
     "confidence_error": confidence_error,
+    "focal_error": focal_error,
+    "mel_intensity": mel_intensity,
+    "convolve": convolve,
+    "leaky_batch_norm": leaky_batch_norm,
+    "max_pool": max_pool,
+    "take": take,
+    "swap": swap,
 }
 
 

@@ -15,6 +15,7 @@ from soundmhpe.refimpl.layout import AMP_LAYOUT
 from soundmhpe.refimpl.model.config import ModelConfig
 from soundmhpe.refimpl.model.inference import Predictor
 from soundmhpe.refimpl.model.network import SoundMHPE
+from soundmhpe.refimpl.selftest.baselines import BASELINE_LAYOUT, BASELINES
 from soundmhpe.refimpl.selftest.training import SMALL_CONFIG, SMALL_LAYOUT, Training, random_data
 
 
@@ -99,6 +100,10 @@ def sources(precision):
         run = Training(backend, config)
         run.step([0, 2])
     Predictor.from_audio(run.model)(np.zeros((1, SMALL_LAYOUT.channels, 1600), np.float32))
+    for config in BASELINES.values():
+        run = Training(backend, config, random_data(BASELINE_LAYOUT))
+        run.step([0, 2])
+        Predictor.from_audio(run.model)(np.zeros((1, 4, 200 * config.frames_in), np.float32))
     for head in (48, 64, 128):
         qkv = Tensor(backend.xp.zeros((1, 2, 3 * head), backend.dtype), backend)
         ops.attention(qkv, grouping=ops.Grouping.everything(2, 2), heads=1)

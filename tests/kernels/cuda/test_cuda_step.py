@@ -12,8 +12,9 @@ from emulator import emulated_backend
 from emulator.checks import assert_passed
 
 from soundmhpe.autograd import Operation, Tensor, ops, runtime
-from soundmhpe.autograd.ops import matching
+from soundmhpe.autograd.ops import choosing, matching
 from soundmhpe.autograd.optimiser import adamw
+from soundmhpe.autograd.running import follow
 from soundmhpe.autograd.tape import accumulate
 from soundmhpe.refimpl.layout import AMP_LAYOUT
 from soundmhpe.refimpl.model.config import ModelConfig
@@ -140,7 +141,7 @@ def test_a_memory_map_is_uploaded_in_pieces(tmp_path):
 def test_no_definition_is_left_unserved():
     operations = [op.definition for op in vars(ops).values() if isinstance(op, Operation)]
     routines = [f for f in vars(runtime).values() if inspect.isfunction(f)]
-    others = [accumulate, adamw, matching.match, matching.count_known]
+    others = [accumulate, adamw, matching.match, matching.count_known, choosing.best, follow]
     kernels = emulated_backend("bf16").kernels
     assert set(kernels) == {*operations, *routines, *others}
     for definition, stand_in in kernels.items():
