@@ -1,8 +1,11 @@
 """Options that several commands share."""
 
-from argparse import ArgumentParser, _ActionsContainer
+from argparse import ArgumentParser, Namespace, _ActionsContainer
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from ..variants import VARIANTS
 
 if TYPE_CHECKING:
     from ...autograd import Backend
@@ -33,12 +36,36 @@ def open_and_announce(device: str, precision: str | None) -> "Backend":
     return backend
 
 
-def add_simulation(parser: _ActionsContainer) -> None:
+def add_variant(parser: ArgumentParser, default: str | None = None) -> None:
+    parser.add_argument(
+        "--variant",
+        choices=VARIANTS,
+        default=default,
+        metavar="NAME",
+        help=f"{', '.join(VARIANTS)} (default: soundmhpe, the paper's model)",
+    )
+
+
+def add_placement(parser: _ActionsContainer) -> None:
     parser.add_argument(
         "--placement",
         choices=["marks", "free"],
         help="people stand near three floor marks, or anywhere in 1.2 m × 2.2 m",
     )
+
+
+def add_simulation(parser: _ActionsContainer) -> None:
+    add_placement(parser)
     parser.add_argument(
         "--motion", type=Path, metavar="DIR", help="move as in these BVH files, not procedurally"
     )
+
+
+def given_options(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """Those of `names` that have a value, with paths made absolute."""
+    values = {name: getattr(options, name) for name in names}
+    return {
+        name: str(value.resolve()) if isinstance(value, Path) else value
+        for name, value in values.items()
+        if value is not None
+    }

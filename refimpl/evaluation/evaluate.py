@@ -8,7 +8,6 @@ import numpy as np
 from ...autograd import Array
 from ...autograd.runtime import gather
 from ..data.dataset import Dataset
-from ..data.feed import Feed
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from ..model.inference import Estimate, Predictor
@@ -50,6 +49,16 @@ def scored_windows(data: Dataset, config: ModelConfig) -> Array:
     return data.window_starts(config.frames_in, hop)
 
 
+def window_features(data: Dataset, config: ModelConfig, starts: Array) -> list[Array]:
+    """(windows, rows, channels, width) for each scale."""
+    return [
+        gather(
+            features, np.array([*map(scale.rows, starts.tolist())]), scale.rows(config.frames_in)
+        )
+        for scale, features in zip(data.layout.scales, data.features, strict=True)
+    ]
+
+
 def true_poses(data: Dataset, config: ModelConfig, starts: Array) -> Array:
     """(windows, people, N_out, joints, 3)."""
     first = starts + config.frames_in - config.frames_out
@@ -60,9 +69,7 @@ def predict_windows(
     model: PoseModel, data: Dataset, starts: Array
 ) -> Iterator[tuple[slice, Estimate]]:
     """The model's estimate for each batch of `starts`."""
-    feed = Feed(data, model, resident=False)  # each window is wanted only once
     predict = Predictor.from_features(model)
     for first in range(0, len(starts), BATCH):
         part = slice(first, first + BATCH)
-        *features, _ = feed.inputs(starts[part])
-        yield part, predict(*features)
+        yield part, predict(*window_features(data, model.config, starts[part]))

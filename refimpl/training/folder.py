@@ -11,18 +11,29 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..errors import UserError
-from ..files import atomic
+from ..files import atomic, reading
 
 RUNS = Path("runs")
 OPTIONS, CHECKPOINT, METRICS = "run.json", "checkpoint.npz", "metrics.json"
-LOSS_CURVE, ANIMATION = "loss.png", "poses.gif"
+LOSS_CURVE, ANIMATION, TIMING = "loss.png", "poses.gif", "timing.json"
 RESULTS, LOCK = (CHECKPOINT, METRICS, LOSS_CURVE, ANIMATION), ".lock"
-FORMAT, VERSION = "soundmhpe-run", 1
+FORMAT, VERSION = "soundmhpe-run", 2  # version 1 has no variant
+
+
+class FolderInUse(UserError):
+    """Another process holds the folder."""
 
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        with reading(path := self.path / name):
+            try:
+                return dict(json.loads(path.read_text("utf-8-sig")))
+            except (TypeError, ValueError) as error:
+                raise UserError(f"{path} is damaged: {error}") from error
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
         with atomic(self.path / name) as temporary:
@@ -41,25 +52,32 @@ def claim_folder(path: Path, *, resume: bool = False) -> Iterator[RunFolder]:
         raise UserError(f"the run in {path} has finished, and its {CHECKPOINT} is gone")
     if _holds(path, OPTIONS):
         read_options(path)  # another program's file of that name is not ours to replace
+    with hold_folder(path) as folder:
+        try:
+            if not resume and _holds(path, *RESULTS):
+                raise UserError(
+                    f"{path} holds a run already: add --resume, or choose another --out"
+                )
+            yield folder
+        except UserError:
+            if not resume and not _holds(path, *RESULTS):
+                with suppress(OSError):  # a run that was refused leaves nothing to be resumed
+                    (path / OPTIONS).unlink(missing_ok=True)
+                    (path / LOCK).unlink()
+                    path.rmdir()
+            raise
+
+
+@contextmanager
+def hold_folder(path: Path) -> Iterator[RunFolder]:
+    """The sole right to write in `path`, whatever is there. A killed process loses it."""
     path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path / LOCK)
     try:
-        lock.acquire(blocking=False)
+        held = FileLock(path / LOCK).acquire(blocking=False)
     except Timeout:
-        raise UserError(f"another run is using {path}: wait, or choose another --out") from None
-    try:
-        if not resume and _holds(path, *RESULTS):
-            raise UserError(f"{path} holds a run already: add --resume, or choose another --out")
+        raise FolderInUse(f"another run is using {path}: wait, or choose another --out") from None
+    with held:
         yield RunFolder(path)
-    except UserError:
-        if not resume and not _holds(path, *RESULTS):
-            with suppress(OSError):  # a run that was refused leaves nothing to be resumed
-                (path / OPTIONS).unlink(missing_ok=True)
-                (path / LOCK).unlink()
-                path.rmdir()
-        raise
-    finally:
-        lock.release()
 
 
 def _holds(folder: Path, *names: str) -> bool:
@@ -95,6 +113,6 @@ def read_options(folder: Path) -> dict[str, Any]:
         stored = json.loads(path.read_text("utf-8"))
         if stored["format"] != FORMAT or stored["version"] > VERSION:
             raise ValueError("its format or version is another")
-        return dict(stored["options"])
+        return ({"variant": "soundmhpe"} if stored["version"] == 1 else {}) | stored["options"]
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(f"{path} is not a run's, or not of this soundmhpe: {error}") from error

@@ -1,5 +1,6 @@
 """A whole run: train, score on unseen takes, and draw."""
 
+from dataclasses import asdict
 from typing import Any
 
 from ...autograd import Backend
@@ -9,7 +10,9 @@ from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from .folder import ANIMATION, CHECKPOINT, LOSS_CURVE, METRICS, RunFolder
 from .loop import train
+from .recipe import Recipe
 from .schedule import Schedule
+from .timing import timed
 
 
 def train_and_report(
@@ -21,15 +24,22 @@ def train_and_report(
     backend: Backend,
     folder: RunFolder,
     init: PoseModel | None = None,
+    animate: bool = True,
 ) -> dict[str, Any]:
     """Leave a checkpoint, `metrics.json`, the loss curve and an animation; return the metrics."""
     from ..pictures.animation import draw_animation  # matplotlib takes a second to import
     from ..pictures.loss_curve import draw_loss_curve
 
     scored_windows(test, config)  # a test set that cannot be scored is refused before training
-    model, losses = train(
-        training, config, schedule, backend=backend, init=init, checkpoint=folder.path / CHECKPOINT
-    )
+    with timed(folder):
+        model, losses = train(
+            training,
+            config,
+            schedule,
+            backend=backend,
+            init=init,
+            checkpoint=folder.path / CHECKPOINT,
+        )
     training.release_pages()  # or both parts of a large data set would be resident at once
     metrics = evaluate(model, test) | {
         "steps": len(losses),
@@ -38,5 +48,35 @@ def train_and_report(
     }
     folder.write_json(METRICS, metrics)
     draw_loss_curve(folder.path / LOSS_CURVE, losses, simulated=training.simulated)
-    draw_animation(folder.path / ANIMATION, model, test)
+    if animate:
+        draw_animation(folder.path / ANIMATION, model, test)
+    return metrics
+
+
+def follow_recipe(
+    recipe: Recipe,
+    fold: tuple[Dataset, Dataset],
+    *,
+    backend: Backend,
+    folder: RunFolder,
+    init: PoseModel | None = None,
+    animate: bool = True,
+) -> dict[str, Any]:
+    """`train_and_report` for a recipe, which is remembered unless the checkpoint refuses it."""
+    preset = recipe.settings
+    config = init.config if init else preset.model
+    try:
+        metrics = train_and_report(
+            *fold,
+            config,
+            preset.schedule,
+            backend=backend,
+            folder=folder,
+            init=init,
+            animate=animate,
+        )
+    except KeyboardInterrupt:
+        folder.write_options(asdict(recipe))
+        raise
+    folder.write_options(asdict(recipe))
     return metrics

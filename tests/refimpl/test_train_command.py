@@ -9,9 +9,9 @@ import pytest
 
 from soundmhpe import refimpl
 from soundmhpe.refimpl.cli import main
-from soundmhpe.refimpl.cli.commands.train import _test_group
 from soundmhpe.refimpl.devices import why_no_gpu
 from soundmhpe.refimpl.pictures import animation
+from soundmhpe.refimpl.training.folds import find_group
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TINY = ["--device", "cpu", "--minutes", "0.2", "--steps", "2"]
@@ -53,8 +53,25 @@ def test_the_example_runs_twice_to_the_same_result_without_overwriting(monkeypat
     assert "holds a run already" in refusal(capsys, *TINY, "--out", "runs/quick")
     assert "started with --seed 0" in refusal(capsys, "--resume", "--seed", "1")
     Path("runs/quick-2/metrics.json").unlink()
+    version_1 = dict.fromkeys(["data", "cache", "fold", "init", "motion"])
+    version_1 |= {"preset": "quick", "steps": 2, "seed": 0, "minutes": 0.2, "placement": "marks"}
+    stored = {"format": "soundmhpe-run", "version": 1, "options": version_1}
+    Path("runs/quick-2/run.json").write_text(json.dumps(stored))
+    assert "with --variant soundmhpe" in refusal(capsys, "--resume", "--variant", "no-tpd")
     assert main(["train", "--resume", "--device", "cpu"]) == 0
     assert metrics_in("runs/quick-2") == first
+
+
+def test_a_variant_is_remembered_and_a_checkpoint_brings_its_own(capsys, monkeypatch):
+    monkeypatch.setattr(animation, "draw_animation", lambda *_: None)
+    main(["train", *TINY, "--variant", "no-ame"])
+    init = ["--init", "runs/quick-no-ame/checkpoint.npz"]
+    assert "is the variant no-ame, not yan" in refusal(capsys, *TINY, *init, "--variant", "yan")
+    main(["train", *TINY, *init, "--out", "tuned"])
+    tuned = refimpl.load_model("tuned/checkpoint.npz")
+    assert len(tuned.layout.scales) == 1 and not tuned.config.grouped_encoder
+    stored = json.loads(Path("tuned/run.json").read_text())
+    assert (stored["version"], stored["options"]["variant"]) == (2, "no-ame")
 
 
 def test_a_simulated_folder_trains_as_the_simulation_does_and_can_be_fine_tuned_on(capsys):
@@ -76,10 +93,10 @@ def test_a_simulated_folder_trains_as_the_simulation_does_and_can_be_fine_tuned_
 
 
 def test_folds_go_by_name_alone_where_the_names_are_numbers():
-    assert [_test_group(fold, ["x", "y"]) for fold in (None, "1", "y")] == ["x", "y", "y"]
-    assert _test_group("1", ["1", "2"]) == "1"
+    assert [find_group(fold, ["x", "y"]) for fold in (None, "1", "y")] == ["x", "y", "y"]
+    assert find_group("1", ["1", "2"]) == "1"
     with pytest.raises(refimpl.UserError, match="no fold 0"):
-        _test_group("0", ["1", "2"])
+        find_group("0", ["1", "2"])
 
 
 def test_files_that_are_not_an_unfinished_runs_are_left_alone(capsys):

@@ -1,28 +1,35 @@
 """Train on all subject groups but one, then score and draw that one."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...errors import UserError
-from ...model.config import ModelConfig
 from ...presets import PRESETS
-from ..options import add_device, add_simulation, open_and_announce
+from ...variants import VARIANTS
+from ..options import add_device, add_simulation, add_variant, given_options, open_and_announce
 
 if TYPE_CHECKING:
     from ....autograd import Backend
-    from ...data.dataset import Dataset
+    from ...model.base import PoseModel
+    from ...training.checkpoint import Progress
+    from ...training.folder import RunFolder
+    from ...training.recipe import Recipe
 
-SIMULATION = ("minutes", "placement", "motion")
-REMEMBERED = ("preset", "data", "cache", "fold", "steps", "seed", "init", *SIMULATION)
-FREE_TO_CHANGE = ("data", "cache")  # on resuming, for folders that have moved
+
+class Origin(NamedTuple):
+    """The model that is fine-tuned, and what it was trained on."""
+
+    model: "PoseModel"
+    history: "Progress | None"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_device(parser)
     add = parser.add_argument
     add("--preset", choices=PRESETS, help="default: paper-short on a GPU, else quick")
+    add_variant(parser)
     add("--data", type=Path, metavar="DIR", help="a folder with a manifest (default: simulate)")
     add("--cache", type=Path, metavar="DIR", help="for --data's features (default: its cache/)")
     add("--out", type=Path, metavar="DIR", help="default: a new folder in runs/")
@@ -40,122 +47,85 @@ def run(options: Namespace) -> None:
     backend = open_and_announce(options.device, options.precision)
 
     from ...evaluation.table import metrics_table
-    from ...layout import AMP_LAYOUT
-    from ...model.network import SoundMHPE
-    from ...training import folder as folders
-    from ...training.checkpoint import load_checkpoint
-    from ...training.provenance import training_groups
-    from ...training.run import train_and_report
+    from ...training.folder import claim_folder, latest_folder, new_folder
+    from ...training.recipe import Recipe
 
-    given = {name: getattr(options, name) for name in REMEMBERED}
-    given = {k: str(v.resolve()) if isinstance(v, Path) else v for k, v in given.items()}
-    given = {name: value for name, value in given.items() if value is not None}
-    out = options.out
+    given = given_options(options, Recipe.__dataclass_fields__)
     if options.resume:
-        out = out or folders.latest_folder()
-        given = _resumed(folders.read_options(out), given)
-    # A run that has a checkpoint of its own no longer needs the one that it began from.
-    own = out / folders.CHECKPOINT if options.resume else None
-    source = given.get("init") and (own if own and own.exists() else Path(given["init"]))
-    init, history = load_checkpoint(source) if source else (None, None)
-    chosen = (
-        given if options.resume else _with_defaults(given, backend, init.config if init else None)
-    )
-    preset = PRESETS[chosen["preset"]]
-    config = init.config if init else preset.model
-    schedule = replace(preset.schedule, steps=chosen["steps"], seed=chosen["seed"])
-    out = out or folders.new_folder(chosen["preset"])
+        out = options.out or latest_folder()
+        recipe, origin = _go_on(out, given)
+    else:
+        recipe, origin = _begin(given, backend)
+    _announce(recipe, origin)
+    if not options.resume:
+        suffix = "" if recipe.variant == "soundmhpe" else f"-{recipe.variant}"
+        out = options.out or new_folder(recipe.preset + suffix)
 
-    parameters = SoundMHPE(config, AMP_LAYOUT).parameters.count
-    length = f"{schedule.steps:,} steps" if schedule.steps else f"{schedule.epochs} epochs"
-    print(f"Model:    {chosen['init'] or chosen['preset']}, {parameters:,} parameters")
-    print(f"Schedule: {length} at batch {schedule.batch}, seed {schedule.seed}")
-    print(f"Data:     {_describe_data(chosen)}")
-    with folders.claim_folder(out, resume=options.resume) as folder:
+    with claim_folder(out, resume=options.resume) as folder:
         print(f"Output:   {out}{' (resuming)' if options.resume else ''}", flush=True)
         if not options.resume:
-            folder.write_options(chosen)
-        data, group = _load(chosen, backend)
-        training, test = data.split(group)
-        if group in training_groups(data, history):
-            raise UserError(f"{source} was trained on group {group}: test on another --fold")
-        for role, part in (("Training:", training), ("Test:", test)):
-            print(f"{role:10}group {', '.join(part.groups)}; {part.minutes:.1f} min", flush=True)
+            folder.write_options(asdict(recipe))
         try:
-            metrics = train_and_report(
-                training, test, config, schedule, backend=backend, folder=folder, init=init
-            )
+            metrics = _train(recipe, origin, backend, folder)
         except KeyboardInterrupt:
-            folder.write_options(chosen)
             print(f"To go on, add to the same command: --resume --out {out}")
             raise
-        folder.write_options(chosen)  # only now: a refused change must not be remembered
     print(f"\n{metrics_table(metrics)}\n")
     print(f"The checkpoint, metrics.json, loss.png and poses.gif are in {out}")
 
 
-def _with_defaults(
-    given: dict[str, Any], backend: "Backend", init: ModelConfig | None
+def _begin(given: dict[str, Any], backend: "Backend") -> tuple["Recipe", Origin | None]:
+    from ...training.checkpoint import load_checkpoint
+    from ...training.recipe import Recipe, require_variant
+
+    origin, large = None, backend.name == "gpu"
+    if "init" in given:
+        origin = Origin(*load_checkpoint(Path(given["init"])))
+        variant = require_variant(origin.model, given.get("variant")) or "soundmhpe"
+        given = given | {"variant": variant}
+        large = origin.model.config.width > VARIANTS[variant].preset("quick").model.width
+    return Recipe.new(**{"preset": "paper-short" if large else "quick"} | given), origin
+
+
+def _go_on(out: Path, given: dict[str, Any]) -> tuple["Recipe", Origin | None]:
+    from ...training.checkpoint import load_checkpoint
+    from ...training.folder import CHECKPOINT
+    from ...training.recipe import Recipe
+
+    recipe = Recipe.read(out).resumed(**given)
+    if not recipe.init:
+        return recipe, None
+    # A run that has a checkpoint of its own no longer needs the one that it began from.
+    source = out / CHECKPOINT if (out / CHECKPOINT).exists() else Path(recipe.init)
+    return recipe, Origin(*load_checkpoint(source))
+
+
+def _announce(recipe: "Recipe", origin: Origin | None) -> None:
+    from ...architectures import build_model
+
+    config, schedule = recipe.settings.model, recipe.settings.schedule
+    model = origin.model if origin else build_model(config, VARIANTS[recipe.variant].layout)
+    name = recipe.init or f"{recipe.variant}, {recipe.preset}"
+    length = f"{schedule.steps:,} steps" if schedule.steps else f"{schedule.epochs} epochs"
+    print(f"Model:    {name}, {model.parameters.count:,} parameters")
+    print(f"Schedule: {length} at batch {schedule.batch}, seed {schedule.seed}")
+    print(f"Data:     {recipe.describe_data()}")
+
+
+def _train(
+    recipe: "Recipe", origin: Origin | None, backend: "Backend", folder: "RunFolder"
 ) -> dict[str, Any]:
-    large = init.width > PRESETS["quick"].model.width if init else backend.name == "gpu"
-    name = given.get("preset", "paper-short" if large else "quick")
-    preset = PRESETS[name]
-    defaults = dict.fromkeys(REMEMBERED) | {"preset": name, "seed": 0}
-    defaults["steps"] = preset.schedule.steps
-    if "data" not in given:
-        defaults |= {"minutes": preset.minutes, "placement": preset.placement}
-    elif clash := given.keys() & SIMULATION:
-        raise UserError(f"--{min(clash)} sets up a simulation, so it cannot go with --data")
-    return defaults | given
+    from ...training.folds import find_group, list_groups, load_folds
+    from ...training.provenance import training_groups
+    from ...training.run import follow_recipe
 
-
-def _resumed(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    if stored.keys() != set(REMEMBERED) or stored["preset"] not in PRESETS:
-        raise UserError("this run's run.json has been changed, so it cannot be resumed")
-    may_go_on = PRESETS[stored["preset"]].schedule.shape == "constant"
-    for name, value in given.items():
-        free = (name in FREE_TO_CHANGE and stored["data"]) or (name == "steps" and may_go_on)
-        if not free and value != stored[name]:
-            before = f"no --{name}" if stored[name] is None else f"--{name} {stored[name]}"
-            raise UserError(f"this run was started with {before}, so it cannot go on with {value}")
-    return stored | given
-
-
-def _describe_data(chosen: dict[str, Any]) -> str:
-    if chosen["data"]:
-        return str(chosen["data"])
-    motion = f"motion from {chosen['motion']}" if chosen["motion"] else "procedural motion"
-    return f"simulated audio, placement {chosen['placement']}, {motion}"
-
-
-def _load(chosen: dict[str, Any], backend: "Backend") -> tuple["Dataset", str]:
-    """The data, and the group to test on."""
-    from ...data.folder import open_dataset
-    from ...data.simulated import simulated_dataset
-    from ...layout import AMP_LAYOUT
-
-    cache, motion = (chosen[name] and Path(chosen[name]) for name in ("cache", "motion"))
-    if chosen["data"]:
-        data = open_dataset(Path(chosen["data"]), AMP_LAYOUT, backend, cache=cache)
-        return data, _test_group(chosen["fold"], data.groups)
-
-    from ...simulate import plan_takes
-
-    preset = PRESETS[chosen["preset"]]
-    settings = {name: chosen[name] for name in ("minutes", "placement", "seed")}
-    plans = plan_takes(**settings, take_seconds=preset.take_seconds, motion=motion)
-    group = _test_group(chosen["fold"], sorted({plan.group for plan in plans}))
-    tests = [plan for plan in plans if plan.group == group]
-    wanted = round(min(preset.test_minutes * 60 / preset.take_seconds, len(tests)))
-    plans = [plan for plan in plans if plan.group != group] + tests[:wanted]
-    return simulated_dataset(plans, AMP_LAYOUT, backend), group
-
-
-def _test_group(fold: str | None, groups: list[str]) -> str:
-    """By name; or by number from 0, unless the names are numbers themselves."""
-    named = {group: group for group in groups}
-    if not any(map(str.isdigit, groups)):
-        named |= {str(number): group for number, group in enumerate(groups)}
-    if fold is not None and fold not in named:
-        raise UserError(f"there is no fold {fold}: give one of {', '.join(named)}")
-    return groups[0] if fold is None else named[fold]
+    init, history = origin or (None, None)
+    layout = init.layout if init else VARIANTS[recipe.variant].layout
+    group = find_group(recipe.fold, list_groups(recipe))
+    training, test = fold = load_folds(recipe, layout, backend, [group])[group]
+    everything = training.only(sorted(training.takes + test.takes, key=lambda take: take.start))
+    if group in training_groups(everything, history):
+        raise UserError(f"{recipe.init} was trained on group {group}: test on another --fold")
+    for role, part in (("Training:", training), ("Test:", test)):
+        print(f"{role:10}group {', '.join(part.groups)}; {part.minutes:.1f} min", flush=True)
+    return follow_recipe(recipe, fold, backend=backend, folder=folder, init=init)
