@@ -1,26 +1,19 @@
 """Train on Person-in-WiFi 3D as the paper does: no STFT, and windows of T = 4 frames.
 
-    python examples/train_wifi.py DIR    # the folder that holds train_data and test_data
+    python examples/train_wifi.py DIR              # the folder with train_data and test_data
+    python examples/train_wifi.py DIR --compare    # Yan at T = 1 and T = 4, against ours at T = 4
 
 It needs the `wifi` extra. docs/wifi.md describes the files.
 """
 
 from argparse import ArgumentParser
-from dataclasses import replace
 from pathlib import Path
 
-from soundmhpe.refimpl import (
-    PRESETS,
-    claim_folder,
-    load_model,
-    metrics_table,
-    new_folder,
-    train_and_report,
-)
+from soundmhpe.refimpl import PRESETS, claim_folder, metrics_table, new_folder
 from soundmhpe.refimpl.cli import plain_errors
-from soundmhpe.refimpl.cli.options import add_device, open_and_announce
-from soundmhpe.refimpl.data.wifi import WIFI_FRAMES, describe_oracle, open_wifi, oracle_mpjpe
-from soundmhpe.refimpl.training.folder import CHECKPOINT, METRICS
+from soundmhpe.refimpl.cli.options import add_device, add_variant, open_and_announce
+from soundmhpe.refimpl.data.wifi import describe_oracle, open_wifi
+from soundmhpe.refimpl.experiments.wifi import compare_on_wifi, train_on_wifi, wifi_preset
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -32,28 +25,30 @@ def main(arguments: list[str] | None = None) -> None:
     add("--preset", choices=PRESETS, default="paper", help="sizes and schedule (default: paper)")
     add("--steps", type=int, help="default: the preset's")
     add("--resume", action="store_true", help="go on with the run in --out")
+    add_variant(parser)
+    add("--compare", action="store_true", help="train the paper's three models, and write a table")
     add_device(parser)
     options = parser.parse_args(arguments)
     if options.resume and not options.out:
         parser.error("--resume needs --out")
+    if options.compare and options.variant:
+        parser.error("--compare chooses its own variants")
 
-    with (
-        plain_errors(),
-        claim_folder(options.out or new_folder("wifi"), resume=options.resume) as folder,
-    ):
-        preset = PRESETS[options.preset]
-        config = replace(preset.model, frames_in=WIFI_FRAMES, frames_out=WIFI_FRAMES)
-        steps = preset.schedule.steps if options.steps is None else options.steps
-        schedule = replace(preset.schedule, steps=steps)
+    with plain_errors():
+        preset = wifi_preset(options.variant or "soundmhpe", options.preset, options.steps)
         backend = open_and_announce(options.device, options.precision)
-
-        training, test = open_wifi(options.data, cache=options.cache).split("test")
-        metrics = train_and_report(training, test, config, schedule, backend=backend, folder=folder)
-        oracle = oracle_mpjpe(load_model(folder.path / CHECKPOINT, backend), test)
-        folder.write_json(METRICS, metrics | {"oracle_mpjpe_mm": oracle})
+        data = open_wifi(options.data, cache=options.cache)
+        out = options.out or new_folder("wifi")
+        if options.compare:
+            print(f"Output:   {out}; if this is stopped, go on with --out {out}")
+            page = compare_on_wifi(data, options.preset, options.steps, backend, out)
+            print(f"The table is in {page}, and as CSV beside it")
+            return
+        with claim_folder(out, resume=options.resume) as folder:
+            metrics = train_on_wifi(data, preset, backend, folder)
         print(f"\n{metrics_table(metrics)}\n")
-        print(describe_oracle(oracle))
-        print(f"The checkpoint, metrics.json, loss.png and poses.gif are in {folder.path}")
+        print(describe_oracle(metrics["oracle_mpjpe_mm"]))
+        print(f"The checkpoint, metrics.json, loss.png and poses.gif are in {out}")
 
 
 if __name__ == "__main__":

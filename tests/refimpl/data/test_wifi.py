@@ -145,3 +145,20 @@ def test_the_example_trains_and_the_commands_take_its_checkpoint(folder, capsys,
     assert (again["held_out"], again["oracle_mpjpe_mm"]) == (True, trained["oracle_mpjpe_mm"])
     main(["view", "runs/wifi/checkpoint.npz", ".", "--take", "S13_05_7", "--device", "cpu"])
     assert "from 0.00 s to 0.27 s" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_the_comparison_scores_three_models_on_the_same_frames(folder, monkeypatch):
+    import train_wifi
+
+    monkeypatch.chdir(folder)
+    train_wifi.main([".", "--compare", "--preset", "quick", "--steps", "1", "--device", "cpu"])
+    runs = [
+        json.loads(Path(f"runs/wifi/{name}/metrics.json").read_text())
+        for name in ("yan-1", "yan-4", "soundmhpe-4")
+    ]
+    assert [run["windows"] for run in runs] == [4, 1, 1]
+    lines = Path("runs/wifi/tables/tables.md").read_text("utf-8").splitlines()
+    for label, run in zip(("yan, T = 1", "yan, T = 4", "soundmhpe, T = 4"), runs, strict=True):
+        (line,) = (line for line in lines if line.startswith(f"| {label} |"))
+        assert all(f"| {run[name]:.1f} |" in line for name in ("mpjpe_mm", "oracle_mpjpe_mm"))
