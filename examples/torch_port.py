@@ -33,9 +33,12 @@ class Sizes:
     slots: int = 15
     frames_in: int = 24
     frames_out: int = 8
+    grouped_encoder: bool = True  # these three are the ablations' switches
+    grouped_decoder: bool = True
+    query_per_frame: bool = True
     joints: int = 21
     channels: int = 4
-    spans: tuple[int, ...] = (1, 2, 4)  # each STFT window's length, in pose frames
+    spans: tuple[float, ...] = (1, 2, 4)  # each STFT window's length, in pose frames
     bands: tuple[int, ...] = (128, 256, 512)
     sample_rate: int = 48_000
     samples_per_frame: int = 2400
@@ -65,7 +68,7 @@ class FrontEnd(nn.Module):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.scales = nn.ModuleList(
-            LogMel(sizes.sample_rate, span * sizes.samples_per_frame, bands)
+            LogMel(sizes.sample_rate, round(span * sizes.samples_per_frame), bands)
             for span, bands in zip(sizes.spans, sizes.bands, strict=True)
         )
 
@@ -120,8 +123,12 @@ class EncoderBlock(nn.Module):
         start = torch.cat(starts).repeat_interleave(sizes.channels)
         scale = torch.repeat_interleave(torch.tensor([len(s) * sizes.channels for s in starts]))
         channel = torch.arange(len(start)) % sizes.channels
-        self.tsa = Attention(sizes, apart(scale if len(sizes.spans) > 1 else channel))
-        self.fsa = Attention(sizes, apart(start // max(sizes.spans)))
+        tsa, fsa = (
+            apart(scale if len(sizes.spans) > 1 else channel),
+            apart(start // max(sizes.spans)),
+        )
+        self.tsa = Attention(sizes, tsa & sizes.grouped_encoder)
+        self.fsa = Attention(sizes, fsa & sizes.grouped_encoder)
         self.ffn = FeedForward(sizes)
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -133,7 +140,7 @@ class Encoder(nn.Module):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        tokens = sum(sizes.frames_in // span for span in sizes.spans) * sizes.channels
+        tokens = sum(round(sizes.frames_in / span) for span in sizes.spans) * sizes.channels
         self.stems = nn.ModuleList(nn.Linear(bands, sizes.width) for bands in sizes.bands)
         self.positions = nn.Parameter(0.02 * torch.randn(tokens, sizes.width))
         self.blocks = nn.Sequential(*(EncoderBlock(sizes) for _ in range(sizes.encoder_blocks)))
@@ -146,9 +153,10 @@ class Encoder(nn.Module):
 class DecoderBlock(nn.Module):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        slot = torch.arange(sizes.slots).repeat_interleave(sizes.frames_out + 1)
-        self.msa = Attention(sizes, apart(slot))
-        self.isa = Attention(sizes, ~apart(slot))
+        per_slot = sizes.frames_out + 1 if sizes.query_per_frame else 1
+        slot = torch.arange(sizes.slots).repeat_interleave(per_slot)
+        self.msa = Attention(sizes, apart(slot) & sizes.grouped_decoder)
+        self.isa = Attention(sizes, ~apart(slot) & sizes.grouped_decoder)
         self.cross = Attention(sizes)
         self.ffn = FeedForward(sizes)
 
@@ -161,16 +169,24 @@ class Decoder(nn.Module):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
+        self.sizes = sizes
         self.slots = nn.Parameter(torch.randn(sizes.slots, sizes.width))
-        self.times = nn.Parameter(torch.randn(sizes.frames_out + 1, sizes.width))
+        if sizes.query_per_frame:
+            self.times = nn.Parameter(torch.randn(sizes.frames_out + 1, sizes.width))
         self.blocks = nn.ModuleList(DecoderBlock(sizes) for _ in range(sizes.decoder_blocks))
-        self.pose_head = nn.Linear(sizes.width, 3 * sizes.joints)
+        poses = 1 if sizes.query_per_frame else sizes.frames_out  # from one query
+        self.pose_head = nn.Linear(sizes.width, poses * 3 * sizes.joints)
         self.confidence_head = nn.Linear(sizes.width, 1)
 
     def embed(self, batch: int) -> Tensor:
+        if not self.sizes.query_per_frame:
+            return self.slots.expand(batch, -1, -1)
         return (self.slots[:, None] + self.times).flatten(0, 1).expand(batch, -1, -1)
 
     def read_out(self, queries: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.sizes.query_per_frame:
+            poses = self.pose_head(queries).unflatten(2, (self.sizes.frames_out, -1))
+            return poses, self.confidence_head(queries)[..., 0]
         by_slot = queries.unflatten(1, (len(self.slots), -1))
         return self.pose_head(by_slot[:, :, :-1]), self.confidence_head(by_slot[:, :, -1])[..., 0]
 

@@ -24,8 +24,7 @@ from .conventions import OURS
 from .graph import Graph
 from .ways import optimiser
 
-FORMAT, VERSION = "soundmhpe-crosscheck", 1
-VARIANTS = ("soundmhpe",)
+FORMAT, VERSION = "soundmhpe-crosscheck", 2  # version 1 lacks only fields that have defaults
 HEADER, WEIGHTS = "header", "weights."
 FLOAT64 = open_device("reference", "float64")
 
@@ -103,10 +102,10 @@ def model_arrays(model: SoundMHPE) -> dict[str, Array]:
 def _require_known(header: dict[str, Any]) -> None:
     if header["format"] != FORMAT:
         raise ValueError(f"it is a {header['format']}")
-    if header["version"] != VERSION:
-        raise ValueError(f"it is of version {header['version']}, and this program reads {VERSION}")
-    if header["variant"] not in VARIANTS:
-        raise ValueError(f"its variant, {header['variant']}, is unknown")
+    if header["version"] not in range(1, VERSION + 1):
+        raise ValueError(
+            f"it is of version {header['version']}, and this program reads up to {VERSION}"
+        )
 
 
 def _model(header: dict[str, Any], arrays: Mapping[str, Array]) -> SoundMHPE:

@@ -114,7 +114,7 @@ CATALOGUED = {
     }),
     "time before slot": Fault("masks.msa", "query_order=time-first", {
         "(self.slots[:, None] + self.times)": "(self.slots + self.times[:, None])",
-        ".repeat_interleave(sizes.frames_out + 1)": ".repeat(sizes.frames_out + 1)",
+        ".repeat_interleave(per_slot)": ".repeat(per_slot)",
         "(len(self.slots), -1))": "(-1, len(self.slots))).transpose(1, 2)",
     }),
     "instance query first": Fault("poses", "instance_query=first", {
@@ -128,8 +128,7 @@ CATALOGUED = {
     }),
     "masks that block": Fault("masks.tsa", "mask_sense=blocked", {"~layer.bl": "layer.bl"}),
     "TSA and FSA swapped": Fault("masks.tsa", "encoder_groups=swapped", {
-        "max(sizes.spans)))\n": "max(sizes.spans)))\n"
-        "        self.tsa.blocked, self.fsa.blocked = self.fsa.blocked, self.tsa.blocked\n",
+        "tsa, fsa = ": "fsa, tsa = ",
     }),
     "MSA and ISA swapped": Fault("masks.msa", "decoder_groups=swapped", {
         "msa = Attention(sizes, ": "msa = Attention(sizes, ~",

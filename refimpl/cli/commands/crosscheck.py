@@ -20,7 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     source = export.add_mutually_exclusive_group()
     source.add_argument("--preset", choices=["tiny", "paper"], help="default: tiny")
     source.add_argument("--checkpoint", type=Path, help="take a trained model's sizes and weights")
-    export.add_argument("--variant", choices=["soundmhpe"], default="soundmhpe")
+    export.add_argument(
+        "--variant", metavar="NAME", help="one of the ablations that train has (default: soundmhpe)"
+    )
     export.add_argument("--seed", type=int, default=0, help="default: 0")
     export.add_argument("--overwrite", action="store_true", help="replace CASE.npz if it exists")
     export.set_defaults(action=_export)

@@ -60,8 +60,8 @@ def _token_order(model: SoundMHPE, way: Conventions) -> Array:
 
 
 def _query_order(model: SoundMHPE, way: Conventions, instance_first: bool = False) -> Array:
-    slots = model.config.slots
-    order: Array = np.arange(slots * (model.config.frames_out + 1)).reshape(slots, -1)
+    queries = len(model.decoder.blocks[0].msa.grouping.queries)
+    order: Array = np.arange(queries).reshape(model.config.slots, -1)
     if instance_first:
         order = np.roll(order, 1, axis=1)
     return (order if way.query_order == "slot-first" else order.T).ravel()

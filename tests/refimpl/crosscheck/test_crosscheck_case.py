@@ -1,5 +1,7 @@
 """What a case holds."""
 
+import json
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 
 from soundmhpe.autograd import Tensor, backward
 from soundmhpe.autograd.ops.matching import matching_costs
+from soundmhpe.refimpl import VARIANTS, build_model
 from soundmhpe.refimpl.crosscheck import compare, make_case, read_case
 from soundmhpe.refimpl.crosscheck.catalogue import CATALOGUE
 from soundmhpe.refimpl.crosscheck.conventions import OURS
@@ -43,7 +46,7 @@ def test_the_file_needs_only_the_plainest_reader(case, tmp_path):
         shapes = [arrays[f"log_mel.{k}"].shape for k in range(3)]
         assert shapes == [(6, 20, 4, 17), (6, 10, 4, 23), (6, 5, 4, 29)]
     header = read_case(tmp_path / "case.npz").header
-    assert (header["version"], header["variant"]) == (1, "soundmhpe")
+    assert (header["version"], header["variant"]) == (2, "soundmhpe")
 
 
 def test_no_two_axes_are_equally_long(case):
@@ -99,10 +102,10 @@ def test_a_case_from_a_checkpoint(tmp_path):
         (
             lambda a: a.update(
                 header=np.frombuffer(
-                    a["header"].tobytes().replace(b'"version": 1', b'"version": 2'), np.uint8
+                    a["header"].tobytes().replace(b'"version": 2', b'"version": 3'), np.uint8
                 )
             ),
-            "version 2",
+            "version 3",
         ),
     ],
 )
@@ -112,6 +115,31 @@ def test_an_edited_case_is_refused(case, tmp_path, edit, message):
     np.savez(tmp_path / "case.npz", **arrays)
     with pytest.raises(UserError, match=message):
         read_case(tmp_path / "case.npz")
+
+
+def test_a_case_of_version_1_still_opens(case, tmp_path):
+    sizes = "width encoder_blocks decoder_blocks slots frames_in frames_out heads ffn_width dropout"
+    layout = "skeleton fps channels scales sample_rate"
+    header = case.header | {"version": 1}
+    for part, names in (("model", sizes), ("layout", layout)):
+        header[part] = {name: header[part][name] for name in names.split()}
+    old = dict(case) | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    np.savez(tmp_path / "old.npz", **old)
+    assert compare(tmp_path / "old.npz", {"poses": case["poses"]}).passed
+
+
+def test_a_checkpoint_names_its_variant_and_a_baseline_is_refused(tmp_path):
+    for name in ("no-tpd", "yan"):
+        variant = VARIANTS[name]
+        model = build_model(replace(SMALL, **variant.changes), variant.layout)
+        save_checkpoint(tmp_path / f"{name}.npz", model)
+    assert make_case(checkpoint=tmp_path / "no-tpd.npz").header["variant"] == "no-tpd"
+    with pytest.raises(UserError, match="is the variant no-tpd, not no-ame"):
+        make_case(checkpoint=tmp_path / "no-tpd.npz", variant="no-ame")
+    with pytest.raises(UserError, match="neither the paper's model"):
+        make_case(checkpoint=tmp_path / "yan.npz")
+    with pytest.raises(UserError, match="no case for the variant 'yan'"):
+        make_case(variant="yan")
 
 
 def test_the_manual_lists_the_whole_catalogue(request):

@@ -12,6 +12,8 @@ from faulty_port import CATALOGUED, UNCATALOGUED, port_with, shortcoming
 
 FAULTS = CATALOGUED | UNCATALOGUED
 PRECISIONS = ("float64", "float32", "bf16")
+ABLATIONS = ["no-ame", "no-tpd", "standard-encoder", "standard-decoder"]
+ABLATIONS += ["windows-quarter", "windows-half", "windows-two"]
 QUICK = {"mask after softmax", "per frame", "Adam with L2", "L1"}
 
 
@@ -32,6 +34,20 @@ def test_the_port_passes(seed):
         unsettled = [check.name for check in report.checks if check.status != "agrees"]
         assert all(name.startswith("gradients.") for name in unsettled)
         assert len(unsettled) <= (24 if precision == "bf16" else 0)
+
+
+@pytest.mark.parametrize("variant", [slow_unless(v == "no-tpd", v) for v in ABLATIONS])
+def test_an_ablation_passes(variant):
+    case = make_case(variant=variant)
+    report = assert_agrees(case, outputs(case))
+    assert {check.status for check in report.checks} == {"agrees"}
+
+
+@pytest.mark.slow
+def test_faults_are_named_in_an_ablation_too():
+    case = make_case(variant="no-tpd")
+    faulty = compare(case, outputs(case, "HTK", "scaled by √E"))
+    assert faulty.causes == ["mel_scale=htk", "score_scale=root-width"]
 
 
 @pytest.mark.slow
