@@ -1,7 +1,9 @@
-"""Attention, one group and one head at a time, so that what a grouping excludes costs nothing."""
+"""Attention, one group and one head at a time, so that what a grouping excludes costs nothing.
+
+Scores have a row for each key and a lane for each query, so softmax never sums across lanes.
+"""
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,40 +12,42 @@ import numpy as np
 from ...autograd import Array
 from ...autograd.ops import Grouping
 from ...autograd.tensor import Result
-from .buffers import empty
+from . import team
+from .buffers import empty, scratch
+from .gil import leave_python, rejoin_python
 from .jit import dense, helper, kernel
 from .linear import is_zero
-from .simd import LANES, exp2, first_lane, load, max_lanes, maximum, splat, store, sum_lanes
+from .simd import LANES, exp2, load, load_one, maximum, splat, store, where_equal
 from .tiles import multiply, pack, padded, transpose, unpack
+
+TILES, SQUARES = 5, 2  # of (tokens, head size) and (tokens, tokens), for each thread
 
 
 class Plan(NamedTuple):
-    """A grouping as dense blocks of (queries, keys), their rows padded to whole vectors."""
+    """A grouping as dense blocks of (queries, keys)."""
 
     queries: Array  # token numbers, block after block
     keys: Array
-    starts: Array  # (blocks + 1, 3): where each begins in `queries`, `keys` and `penalties`
-    penalties: Array  # for each score: 0, or minus infinity if it is excluded or padding
+    starts: Array  # (blocks + 1, 2): where each begins in `queries` and in `keys`
+    groups: Array  # (2, tokens): the queries' and the keys', as floats; empty if none is excluded
 
 
 @lru_cache(maxsize=64)
 def _plan(grouping: Grouping) -> Plan:
+    queries, keys = grouping.queries, grouping.keys
+    groups = np.zeros((2, max(len(queries), len(keys)) if grouping.others else 0), np.float32)
     if grouping.others:  # little is excluded, so one masked block is fastest
-        blocks = [(np.arange(len(grouping.queries)), np.arange(len(grouping.keys)))]
+        blocks = [(np.arange(len(queries)), np.arange(len(keys)))]
+        numbers = np.unique(np.concatenate([queries, keys]), return_inverse=True)[1]
+        groups[0, : len(queries)], groups[1, : len(keys)] = np.split(numbers, [len(queries)])
     else:
         blocks = [
-            (np.flatnonzero(grouping.queries == group), np.flatnonzero(grouping.keys == group))
-            for group in np.unique(grouping.queries)
+            (np.flatnonzero(queries == group), np.flatnonzero(keys == group))
+            for group in np.unique(queries)
         ]
-    penalties = []
-    for queries, keys in blocks:
-        padding = (0, 0), (0, -len(keys) % LANES)
-        allowed = np.pad(grouping.allowed[np.ix_(queries, keys)], padding)
-        penalties.append(np.where(allowed, 0, -np.inf).astype(np.float32).ravel())
-    parts: list[Sequence[Array]] = [*zip(*blocks, strict=True), penalties]
-    starts = np.stack([np.cumsum([0, *map(len, part)]) for part in parts], axis=1)
-    all_queries, all_keys, all_penalties = map(np.concatenate, parts)
-    return Plan(all_queries, all_keys, starts, all_penalties)
+    starts = np.cumsum([(0, 0), *(tuple(map(len, block)) for block in blocks)], axis=0)
+    all_queries, all_keys = map(np.concatenate, zip(*blocks, strict=True))
+    return Plan(all_queries, all_keys, starts, groups)
 
 
 def attention(*projections: Array, grouping: Grouping, heads: int) -> Result:
@@ -57,55 +61,66 @@ def attention(*projections: Array, grouping: Grouping, heads: int) -> Result:
         or width % heads
     ):
         raise ValueError(f"{q.shape} and {kv.shape} do not fit this grouping and {heads} heads")
-    plan = _plan(grouping)
+    plan, board = _plan(grouping), team.current.get()
     y = empty(windows, q.shape[1], width)
     longest, size = (n + -n % LANES for n in (max(grouping.allowed.shape), width // heads))
-
-    def scratch() -> tuple[Array, Array]:
-        return empty(5, longest * size), empty(3, longest * longest)
-
-    _forward(q, kv, heads, *plan, *scratch(), y)
+    space = longest * (TILES * size + SQUARES * longest)
+    _forward(q, kv, heads, *plan, scratch(board.item(team.MEMBERS), space), y, board)
 
     def backward(dy: Array) -> tuple[Array, ...]:
         dkv = empty(*kv.shape)
         dq = dkv if packed else empty(*y.shape)
         if len(plan.keys) < kv.shape[1]:  # some keys are in no query's group
             dkv.fill(0)
-        _backward(q, kv, heads, *plan, *scratch(), dense(dy), dq, dkv)
+        _backward(q, kv, heads, *plan, scratch(space), dense(dy), dq, dkv)
         return (dkv,) if packed else (dq, dkv)
 
     return y, backward
 
 
 @helper
-def _softmax(scores: Array, penalties: Array, rows: int, columns: int) -> None:
-    """In place, and in base 2. Each pass covers all rows, so that their latencies overlap."""
-    for start in range(0, rows * columns, columns):
-        top = splat(-np.inf)
-        for i in range(start, start + columns, LANES):
-            top = maximum(top, load(scores, i) + load(penalties, i))
-        top = max_lanes(top)
-        for i in range(start, start + columns, LANES):
-            store(scores, i, load(scores, i) + load(penalties, i) - top)
-    for i in range(0, rows * columns, LANES):
-        store(scores, i, exp2(load(scores, i)))
-    for start in range(0, rows * columns, columns):
-        total = splat(0.0)
-        for i in range(start, start + columns, LANES):
-            total = total + load(scores, i)
-        inverse = splat(np.float32(1) / first_lane(sum_lanes(total)))
-        for i in range(start, start + columns, LANES):
+def _divide(space: Array, rows: int, columns: int, depth: int) -> tuple[Array, ...]:
+    """Its TILES and SQUARES: Q, K, a transpose, two spare tiles, the weights, their gradient."""
+    tile, square = max(padded(rows, LANES), columns) * depth, padded(rows, LANES) * columns
+    tiles = space, space[tile:], space[2 * tile :], space[3 * tile :], space[4 * tile :]
+    return (*tiles, space[5 * tile :], space[5 * tile + square :])
+
+
+@helper
+def _exclude(scores: Array, queries: Array, keys: Array, groups: Array, lanes: Array) -> None:
+    """Minus infinity wherever a key is in its query's group. `lanes` is scratch for a row."""
+    for place in range(len(lanes)):
+        lanes[place] = groups[0, queries[place]] if place < len(queries) else np.nan
+    for row, key in enumerate(keys):
+        group, own = load_one(groups[1], key), scores[row * len(lanes) :]
+        for i in range(0, len(lanes), LANES):
+            store(own, i, where_equal(load(lanes, i), group, splat(-np.inf), load(own, i)))
+
+
+@helper
+def _softmax(scores: Array, rows: int, columns: int) -> None:
+    """In place, down each column, and in base 2."""
+    end = rows * columns
+    for first in range(0, columns, LANES):
+        top, total = splat(-np.inf), splat(0.0)
+        for i in range(first, end, columns):
+            top = maximum(top, load(scores, i))
+        for i in range(first, end, columns):
+            weight = exp2(load(scores, i) - top)
+            store(scores, i, weight)
+            total = total + weight
+        inverse = splat(1.0) / total
+        for i in range(first, end, columns):
             store(scores, i, load(scores, i) * inverse)
 
 
 @helper
 def _softmax_backward(weights: Array, gradient: Array, rows: int, columns: int) -> None:
-    for start in range(0, rows * columns, columns):
+    for first in range(0, columns, LANES):
         mean = splat(0.0)
-        for i in range(start, start + columns, LANES):
+        for i in range(first, rows * columns, columns):
             mean = mean + load(weights, i) * load(gradient, i)
-        mean = sum_lanes(mean)
-        for i in range(start, start + columns, LANES):
+        for i in range(first, rows * columns, columns):
             store(gradient, i, load(weights, i) * (load(gradient, i) - mean))
 
 
@@ -115,20 +130,43 @@ def _weights(
     kv: Array,
     queries: Array,
     keys: Array,
+    groups: Array,
     q_at: int,
     k_at: int,
     size: int,
-    penalties: Array,
-    tiles: Array,
-    out: Array,
+    space: tuple[Array, ...],
 ) -> None:
-    """One head's attention weights. Leaves Q, scaled for `_softmax`, and K in the first tiles."""
-    depth, columns = padded(size, LANES), padded(len(keys), LANES)
-    pack(q, queries, q_at, size, math.log2(math.e) / math.sqrt(size), tiles[0])
-    pack(kv, keys, k_at, size, 1.0, tiles[1])
-    transpose(tiles[1], columns, depth, tiles[2])
-    multiply(tiles[0], depth, 1, tiles[2], len(queries), size, columns, out)
-    _softmax(out, penalties, len(queries), columns)
+    """One head's attention weights. Leaves Q, scaled for `_softmax`, and K in their tiles."""
+    q_tile, k_tile, turned, _, _, weights, _ = space
+    depth, columns = padded(size, LANES), padded(len(queries), LANES)
+    pack(q, queries, q_at, size, math.log2(math.e) / math.sqrt(size), q_tile)
+    pack(kv, keys, k_at, size, 1.0, k_tile)
+    transpose(q_tile, columns, depth, turned)
+    multiply(k_tile, depth, 1, turned, len(keys), size, columns, weights)
+    if groups.size:
+        _exclude(weights, queries, keys, groups, turned[:columns])
+    _softmax(weights, len(keys), columns)
+
+
+@team.job
+def _head(
+    item: int, member: int, q: Array, kv: Array, heads: int, plan: Plan, spaces: Array, y: Array
+) -> None:
+    """Items are numbered in the order (window, block, head)."""
+    width = y.shape[2]
+    size = width // heads
+    window, block = divmod(item // heads, len(plan.starts) - 1)
+    start, end = plan.starts[block], plan.starts[block + 1]
+    queries, keys = plan.queries[start[0] : end[0]], plan.keys[start[1] : end[1]]
+    q_at = item % heads * size
+    k_at = kv.shape[2] - 2 * width + q_at
+    depth, columns = padded(size, LANES), padded(len(queries), LANES)
+    space = _divide(spaces[member], len(keys), columns, depth)
+    _, _, _, values, out, weights, _ = space
+    _weights(q[window % len(q)], kv[window], queries, keys, plan.groups, q_at, k_at, size, space)
+    pack(kv[window], keys, k_at + width, size, 1.0, values)
+    multiply(weights, 1, columns, values, len(queries), len(keys), depth, out)
+    unpack(out, queries, q_at, size, 1.0, y[window])
 
 
 @kernel
@@ -139,27 +177,54 @@ def _forward(
     all_queries: Array,
     all_keys: Array,
     starts: Array,
-    all_penalties: Array,
-    tiles: Array,
-    squares: Array,
+    groups: Array,
+    spaces: Array,
     y: Array,
+    board: Array,
 ) -> None:
-    width = y.shape[2]
+    leave_python()
+    plan = Plan(all_queries, all_keys, starts, groups)
+    team.run(board, len(y) * (len(starts) - 1) * heads, _head(q, kv, heads, plan, spaces, y))
+    rejoin_python()
+
+
+@helper
+def _block_backward(
+    q: Array,
+    kv: Array,
+    heads: int,
+    queries: Array,
+    keys: Array,
+    groups: Array,
+    whole: Array,
+    dy: Array,
+    dq: Array,
+    dkv: Array,
+) -> None:
+    """For one window. The weights are computed again, in the cache."""
+    width = dy.shape[1]
     size = width // heads
-    depth = padded(size, LANES)
-    values, out, weights = tiles[3], tiles[4], squares[0]
-    for window in range(len(y)):
-        own_q, own_kv = q[window % len(q)], kv[window]
-        for block in range(len(starts) - 1):
-            queries = all_queries[starts[block, 0] : starts[block + 1, 0]]
-            keys = all_keys[starts[block, 1] : starts[block + 1, 1]]
-            penalties, columns = all_penalties[starts[block, 2] :], padded(len(keys), LANES)
-            for q_at in range(0, width, size):
-                k_at = kv.shape[2] - 2 * width + q_at
-                _weights(own_q, own_kv, queries, keys, q_at, k_at, size, penalties, tiles, weights)
-                pack(own_kv, keys, k_at + width, size, 1.0, values)
-                multiply(weights, columns, 1, values, len(queries), len(keys), depth, out)
-                unpack(out, queries, q_at, size, 1.0, y[window])
+    rows, count = len(keys), len(queries)
+    depth, columns = padded(size, LANES), padded(count, LANES)
+    space = _divide(whole, rows, columns, depth)
+    q_tile, k_tile, turned, dy_tile, out, weights, dscores = space
+    for q_at in range(0, width, size):
+        k_at = kv.shape[1] - 2 * width + q_at
+        _weights(q, kv, queries, keys, groups, q_at, k_at, size, space)
+
+        pack(dy, queries, q_at, size, 1.0, dy_tile)
+        multiply(weights, columns, 1, dy_tile, rows, count, depth, out)
+        unpack(out, keys, k_at + width, size, 1.0, dkv)
+
+        pack(kv, keys, k_at + width, size, 1.0, out)
+        transpose(dy_tile, columns, depth, turned)
+        multiply(out, depth, 1, turned, rows, size, columns, dscores)
+        _softmax_backward(weights, dscores, rows, columns)
+
+        multiply(dscores, 1, columns, k_tile, count, rows, depth, out)
+        unpack(out, queries, q_at, size, 1 / math.sqrt(size), dq)
+        multiply(dscores, columns, 1, q_tile, rows, count, depth, out)
+        unpack(out, keys, k_at, size, math.log(2), dkv)
 
 
 @kernel
@@ -170,49 +235,27 @@ def _backward(
     all_queries: Array,
     all_keys: Array,
     starts: Array,
-    all_penalties: Array,
-    tiles: Array,
-    squares: Array,
+    groups: Array,
+    space: Array,
     dy: Array,
     dq: Array,
     dkv: Array,
 ) -> None:
-    """The weights are computed again, in the cache, and only for queries that have a gradient."""
-    width = dy.shape[2]
-    size = width // heads
-    depth = padded(size, LANES)
-    q_tile, k_tile, turned, dy_tile, out = tiles[0], tiles[1], tiles[2], tiles[3], tiles[4]
-    weights, dscores, penalties = squares[0], squares[1], squares[2]
+    """Queries that have no gradient are left out."""
+    leave_python()
     live = np.empty_like(all_queries)
     for window in range(len(dy)):
-        own_q, own_kv = q[window % len(q)], kv[window]
         for block in range(len(starts) - 1):
-            keys = all_keys[starts[block, 1] : starts[block + 1, 1]]
-            rows, columns = 0, padded(len(keys), LANES)
-            for place, query in enumerate(all_queries[starts[block, 0] : starts[block + 1, 0]]):
+            count = 0
+            for query in all_queries[starts[block, 0] : starts[block + 1, 0]]:
                 if is_zero(dy[window, query]):
-                    dq[window, query, :width] = 0
-                    continue
-                first = starts[block, 2] + place * columns
-                for i in range(0, columns, LANES):
-                    store(penalties, rows * columns + i, load(all_penalties, first + i))
-                live[rows] = query
-                rows += 1
-            queries = live[:rows]
-            for q_at in range(0, width, size):
-                k_at = kv.shape[2] - 2 * width + q_at
-                _weights(own_q, own_kv, queries, keys, q_at, k_at, size, penalties, tiles, weights)
-
-                pack(dy[window], queries, q_at, size, 1.0, dy_tile)
-                multiply(weights, 1, columns, dy_tile, len(keys), rows, depth, out)
-                unpack(out, keys, k_at + width, size, 1.0, dkv[window])
-
-                pack(own_kv, keys, k_at + width, size, 1.0, out)
-                transpose(out, columns, depth, turned)
-                multiply(dy_tile, depth, 1, turned, rows, size, columns, dscores)
-                _softmax_backward(weights, dscores, rows, columns)
-
-                multiply(dscores, columns, 1, k_tile, rows, len(keys), depth, out)
-                unpack(out, queries, q_at, size, 1 / math.sqrt(size), dq[window])
-                multiply(dscores, 1, columns, q_tile, len(keys), rows, depth, out)
-                unpack(out, keys, k_at, size, math.log(2), dkv[window])
+                    dq[window, query, : dy.shape[2]] = 0
+                else:
+                    live[count] = query
+                    count += 1
+            keys = all_keys[starts[block, 1] : starts[block + 1, 1]]
+            _block_backward(
+                q[window % len(q)], kv[window], heads, live[:count], keys, groups, space,
+                dy[window], dq[window], dkv[window],
+            )  # fmt: skip
+    rejoin_python()

@@ -19,6 +19,7 @@ class _Shelves(threading.local):
 
     def __init__(self) -> None:
         self.free: defaultdict[int, list[Block]] = defaultdict(list)
+        self.scratch = np.empty(0, np.float32)
 
 
 class _Loan:
@@ -56,3 +57,13 @@ def empty(*shape: int) -> Array:
         memory = np.empty(size + CACHE_LINE, np.uint8)
         block = memory, memory.ctypes.data + -memory.ctypes.data % CACHE_LINE
     return np.asarray(_Loan(shelf, block, shape))
+
+
+def scratch(*shape: int) -> Array:
+    """Like `empty`, for the length of one kernel: every call in a thread gets the same memory."""
+    size = math.prod(shape)
+    if 4 * size > LARGEST_KEPT:
+        return empty(*shape)
+    if size > len(_shelves.scratch):
+        _shelves.scratch = empty(size)
+    return _shelves.scratch[:size].reshape(shape)

@@ -5,6 +5,7 @@ import numpy as np
 from ...autograd import Array
 from ...autograd.tensor import Result
 from .buffers import empty
+from .gil import leave_python, rejoin_python
 from .jit import dense, kernel, rows_of
 
 
@@ -30,6 +31,7 @@ def add_layer_norm(x: Array, branch: Array, gain: Array, bias: Array, *, epsilon
 def _forward(
     x: Array, branch: Array, gain: Array, bias: Array, epsilon: np.float32, y: Array, moments: Array
 ) -> None:
+    leave_python()
     width = len(gain)
     share = np.float32(1 / width)
     summed = np.empty(width, np.float32)
@@ -46,12 +48,14 @@ def _forward(
         moments[row, 0], moments[row, 1] = mean, scale
         for i in range(width):
             y[row, i] = (summed[i] - mean) * scale * gain[i] + bias[i]
+    rejoin_python()
 
 
 @kernel
 def _backward(
     dy: Array, x: Array, branch: Array, moments: Array, gain: Array, dsummed: Array
 ) -> tuple[Array, Array]:
+    leave_python()
     width = len(gain)
     share = np.float32(1 / width)
     dgain, dbias = np.zeros(width, np.float32), np.zeros(width, np.float32)
@@ -72,4 +76,5 @@ def _backward(
         for i in range(width):
             kept = dy[row, i] * gain[i] - along_mean - normal[i] * along_variance
             dsummed[row, i] = kept * scale
+    rejoin_python()
     return dgain, dbias

@@ -15,7 +15,7 @@ from ...autograd.ops.spectral import POWER_FLOOR, MelScale
 from ...autograd.tensor import Result
 from .buffers import empty
 from .jit import dense, kernel
-from .simd import LANES, first_lane, load, splat, sum_lanes
+from .simd import LANES, load, splat, sum_lanes
 from .threads import PASS_OVERHEAD, in_parallel
 
 CHUNK = 160_000  # samples
@@ -104,4 +104,4 @@ def _mel_power(
             total, shift = splat(0.0), firsts[mel] - starts[mel]
             for i in range(starts[mel], starts[mel + 1], LANES):
                 total = total + load(weights, i) * load(power, i + shift)
-            out[row, mel] = first_lane(sum_lanes(total)) + np.float32(POWER_FLOOR)
+            out[row, mel] = sum_lanes(total) + np.float32(POWER_FLOOR)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...autograd import Array
 from ...autograd.ops.matching import assign
+from .gil import leave_python, rejoin_python
 from .jit import dense, kernel
 
 
@@ -18,6 +19,7 @@ def match(poses: Array, logits: Array, targets: Array, confidence_weight: float)
 
 @kernel
 def _costs(poses: Array, logits: Array, targets: Array, weight: float) -> tuple[Array, Array]:
+    leave_python()
     windows, frames, people, coordinates = targets.shape
     costs = np.zeros((windows, people, logits.shape[1]))
     present = np.zeros((windows, people), np.bool_)
@@ -36,4 +38,5 @@ def _costs(poses: Array, logits: Array, targets: Array, weight: float) -> tuple[
                     squares += np.float32(0) if np.isnan(truth[i]) else error * error
             confidence = 1 / (1 + math.exp(-logits[window, slot]))
             costs[window, person, slot] = squares / known - weight * confidence
+    rejoin_python()
     return costs, present

@@ -1,20 +1,19 @@
 """A vector of float32 for Numba, as wide as the CPU's registers.
 
 LLVM vectorises long loops well, but not attention's short rows, register tiles or `exp`.
-Vectors take +, - and *, and `maximum`. Loads and stores check no bounds.
+Vectors take +, -, * and /, and `maximum`. Loads and stores check no bounds.
 """
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, registry
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
-from .jit import helper
+from .jit import helper, instruction
 
 _FEATURES = registry.cpu_target.target_context.codegen().magic_tuple()[2]
 LANES = 16 if "+avx512f" in _FEATURES else 8
@@ -30,30 +29,6 @@ vector = VectorType(f"float32x{LANES}")
 register_model(VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
-def _instruction(result: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Make `emit(builder, *values)` callable from kernels. An array arrives as its address."""
-
-    def decorate(emit: Callable[..., Any]) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            values = [
-                context.make_array(kind)(context, builder, value).data
-                if isinstance(kind, types.Array)
-                else value
-                for kind, value in zip(
-                    signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True
-                )
-            ]
-            emitted = emit(builder, *values)
-            return context.get_dummy_value() if result is types.none else emitted
-
-        def declare(typing_context: Any, *kinds: Any) -> Any:
-            return result(types.StarArgTuple.from_types(kinds)), generate
-
-        return intrinsic(declare)
-
-    return decorate
-
-
 def _at(builder: Any, array: Any, index: Any) -> Any:
     return builder.bitcast(builder.gep(array, [index]), _FLOATS.as_pointer())
 
@@ -66,21 +41,13 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _fold(builder: Any, combine: Callable[[Any, Any], Any], value: Any) -> Any:
-    """Combine all lanes, leaving the result in each."""
-    for bit in range(int(math.log2(LANES))):
-        partners = [lane ^ (1 << bit) for lane in range(LANES)]
-        value = combine(value, _shuffle(builder, value, value, partners))
-    return value
-
-
-@_instruction(vector)
+@instruction(vector)
 def load(builder: Any, array: Any, index: Any) -> Any:
     """LANES values, from the flat position `index` of a contiguous array."""
     return builder.load(_at(builder, array, index), align=4)
 
 
-@_instruction(types.none)
+@instruction(types.none)
 def store(builder: Any, array: Any, index: Any, value: Any) -> None:
     builder.store(value, _at(builder, array, index), align=4)
 
@@ -92,32 +59,40 @@ def _splat(builder: Any, value: Any) -> Any:
     return _shuffle(builder, first, first, [0] * LANES)
 
 
-splat = _instruction(vector)(_splat)  # a number in every lane
-maximum = _instruction(vector)(_larger)  # where either is NaN, the second
+splat = instruction(vector)(_splat)  # a number in every lane
+maximum = instruction(vector)(_larger)  # where either is NaN, the second
 
 
-@_instruction(vector)
+@instruction(vector)
 def load_one(builder: Any, array: Any, index: Any) -> Any:
     """The value at the flat position `index`, in every lane."""
     return _splat(builder, builder.load(builder.gep(array, [index])))
 
 
-@_instruction(types.float32)
-def first_lane(builder: Any, value: Any) -> Any:
+@instruction(types.float32)
+def sum_lanes(builder: Any, value: Any) -> Any:
+    for bit in range(int(math.log2(LANES))):
+        partners = [lane ^ (1 << bit) for lane in range(LANES)]
+        value = builder.fadd(value, _shuffle(builder, value, value, partners))
     return builder.extract_element(value, ir.IntType(32)(0))
 
 
-@_instruction(vector)
-def sum_lanes(builder: Any, value: Any) -> Any:
-    return _fold(builder, builder.fadd, value)
+@instruction(vector)
+def where_equal(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("==", a, b), then, otherwise)
 
 
-@_instruction(vector)
-def max_lanes(builder: Any, value: Any) -> Any:
-    return _fold(builder, lambda a, b: _larger(builder, a, b), value)
+@instruction(types.none)
+def prefetch(builder: Any, array: Any, index: Any) -> None:
+    """Start to bring a cache line in. The position may lie outside the array."""
+    address = builder.bitcast(_at(builder, array, index), cgutils.voidptr_t)
+    options = [cgutils.int32_t(n) for n in (0, 2, 1)]  # for reading, into level 2, as data
+    kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *options)])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, *options])
 
 
-@_instruction(types.none)
+@instruction(types.none)
 def transpose_tile(
     builder: Any, source: Any, start: Any, stride: Any, target: Any, to: Any, to_stride: Any
 ) -> None:
@@ -140,7 +115,7 @@ def transpose_tile(
 
 
 def _define_operator(function: Any, opcode: str) -> None:
-    @_instruction(vector)
+    @instruction(vector)
     def apply(builder: Any, a: Any, b: Any) -> Any:
         return getattr(builder, opcode)(a, b, flags=["contract"])
 
@@ -155,18 +130,19 @@ def _define_operator(function: Any, opcode: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
 
 LOWEST_EXPONENT = -80.0  # 2⁻⁸⁰ is nothing beside softmax's largest term, 1, and is no denormal
 
 
-@_instruction(vector)
+@instruction(vector)
 def _nearest_integer(builder: Any, value: Any) -> Any:
     kind = ir.FunctionType(_FLOATS, [_FLOATS])
     rint = cgutils.get_or_insert_function(builder.module, kind, f"llvm.rint.v{LANES}f32")
     return builder.call(rint, [value])
 
 
-@_instruction(vector)
+@instruction(vector)
 def _power_of_two(builder: Any, exponent: Any) -> Any:
     """2 to a whole power, written straight into the exponent's bits; 0 at LOWEST_EXPONENT."""
     biased = builder.add(builder.fptosi(exponent, _INTEGERS), _INTEGERS([127] * LANES))

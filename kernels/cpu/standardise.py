@@ -7,6 +7,7 @@ import numpy as np
 from ...autograd import Array
 from ...autograd.tensor import Result
 from .buffers import empty
+from .gil import leave_python, rejoin_python
 from .jit import dense, kernel
 
 
@@ -21,6 +22,8 @@ def standardise(x: Array, *, mean: Array, deviation: Array, dtype: np.dtype[Any]
 
 @kernel
 def _forward(x: Array, mean: Array, deviation: Array, y: Array) -> None:
+    leave_python()
     for row in range(len(x)):
         for i in range(len(mean)):
             y[row, i] = (x[row, i] - mean[i]) / deviation[i]
+    rejoin_python()

@@ -6,8 +6,9 @@ Two pools that take turns, such as BLAS's and Numba's, spin against each other.
 import math
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache, lru_cache
 from itertools import chain, pairwise
@@ -15,18 +16,19 @@ from typing import TypeVar
 
 import numba
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ...autograd import Array
+from . import blas, gil, team
 
 T = TypeVar("T")
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
-# Values in one activation of a shard. Larger shards are a little faster, since BLAS packs the
-# weights less often, but in training each thread holds all of its shard's activations.
-TRAINING_SHARD, PREDICTION_SHARD = 260_000, 700_000
+# Values in one activation of a shard. Larger shards pack the weights less often, but outgrow the
+# cache, and in training each thread holds all of its shard's activations.
+TRAINING_SHARD, PREDICTION_SHARD = 180_000, 350_000
 MODEL_OVERHEAD = 7_000  # see `in_parallel`: for a pass through the model
 PASS_OVERHEAD = 100_000  # and for one pass over an array
+TEAM_SHARE = 10_000  # values in an activation, for each member of a team
 
 
 @cache
@@ -35,15 +37,15 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(THREADS - 1, 1), "soundmhpe")
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
 def split(count: int, parts: int) -> list[slice]:
     """At most `parts` slices of nearly equal length that cover `range(count)`."""
     parts = max(min(parts, count), 1)
     return [slice(*ends) for ends in pairwise(count * i // parts for i in range(parts + 1))]
+
+
+def _may_fan_out() -> bool:
+    """Only the main thread fans out, and only once: any other caller is one of several already."""
+    return threading.current_thread() is threading.main_thread() and not blas.held.get()
 
 
 def in_parallel(work: Callable[[slice], T], count: int, size: int, overhead: int) -> list[T]:
@@ -52,15 +54,14 @@ def in_parallel(work: Callable[[slice], T], count: int, size: int, overhead: int
     An item holds `size` values, and each thread costs as much time under the GIL as `overhead`
     values. The sum of both parts is least for √(values / overhead) threads.
 
-    The slices are fixed, not taken as threads fall idle, so that sums are repeatable. Only the
-    main thread fans out: any other caller is one of several already.
+    The slices are fixed, not taken as threads fall idle, so that sums are repeatable.
     """
-    main = threading.current_thread() is threading.main_thread()
     worth_waking = math.isqrt(count * size // overhead)
-    mine, *others = split(count, min(THREADS, worth_waking) if main else 1)
+    mine, *others = split(count, min(THREADS, worth_waking) if _may_fan_out() else 1)
     if not others:
         return [work(mine)]
-    with _blas().limit(limits=1):
+    work = gil.taking_turns()(work)
+    with blas.one_thread():
         # NumPy keeps its error settings in the context.
         futures = [_pool(os.getpid()).submit(copy_context().run, work, part) for part in others]
         try:
@@ -68,6 +69,16 @@ def in_parallel(work: Callable[[slice], T], count: int, size: int, overhead: int
         finally:
             wait(futures)
     return [first, *(future.result() for future in futures)]
+
+
+@contextmanager
+def _team(worth_waking: int) -> Iterator[None]:
+    """If the batch was not shared out, the idle threads help inside this one's kernels."""
+    if worth_waking < 2 or not _may_fan_out():
+        yield
+        return
+    with blas.one_thread(), team.assembled(_pool(os.getpid()), min(THREADS, worth_waking)):
+        yield
 
 
 def _shards(part: slice, window_size: int, size: int) -> list[slice]:
@@ -80,7 +91,8 @@ def map_shards(
     work: Callable[[slice], tuple[Array, ...]], windows: int, window_size: int
 ) -> tuple[Array, ...]:
     def run(part: slice) -> list[tuple[Array, ...]]:
-        return [work(shard) for shard in _shards(part, window_size, PREDICTION_SHARD)]
+        with _team(windows * window_size // TEAM_SHARE):
+            return [work(shard) for shard in _shards(part, window_size, PREDICTION_SHARD)]
 
     results = chain.from_iterable(in_parallel(run, windows, window_size, MODEL_OVERHEAD))
     return tuple(map(np.concatenate, zip(*results, strict=True)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...autograd import Array
 from .jit import helper
-from .simd import LANES, load, load_one, splat, store, transpose_tile
+from .simd import LANES, load, load_one, prefetch, splat, store, transpose_tile
 
 TILE_ROWS = 8
 
@@ -26,6 +26,7 @@ def pack(source: Array, tokens: Array, first: int, width: int, factor: float, ou
         start = token * source.shape[1] + first
         for i in range(0, whole, LANES):
             store(out, row * stride + i, load(source, start + i) * splat(factor))
+            prefetch(source, start + width + i)  # for the next head
         if whole < width:
             store(out, row * stride + whole, splat(0.0))
             for i in range(whole, width):
@@ -42,6 +43,7 @@ def unpack(tile: Array, tokens: Array, first: int, width: int, factor: float, ou
         start = token * out.shape[1] + first
         for i in range(0, whole, LANES):
             store(out, start + i, load(tile, row * stride + i) * splat(factor))
+            prefetch(out, start + width + i)
         for i in range(whole, width):
             out[token, first + i] = tile[row * stride + i] * np.float32(factor)
 

@@ -4,20 +4,18 @@ The inner loops are written so that they compile to vector instructions: float32
 and imaginary parts in rows of their own, and polynomials in place of calls to libm.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy import float32 as f32
 from numpy.typing import NDArray
 
+from ...kernels.compiling import Function, cached_jit
 from ..recording import CHANNELS, PERIOD, SAMPLE_RATE
 from .probe import SWEEP
 from .room import MICROPHONE, SPEAKERS, SPEED_OF_SOUND
 from .spheres import RADII, WAVENUMBERS, SphereTables
 
-Function = TypeVar("Function", bound=Callable[..., object])
 Vector = tuple[float, float, float]
 
 _SAMPLES_PER_METRE = SAMPLE_RATE / SPEED_OF_SOUND
@@ -25,8 +23,7 @@ _CLEARANCE = 0.1  # people pass through the equipment, but are heard as if they 
 
 
 def compiled(function: Function) -> Function:
-    options = {"nogil": True, "cache": True, "fastmath": True, "error_model": "numpy"}
-    return cast(Function, njit(**options)(function))
+    return cached_jit(function, nogil=True, fastmath=True, error_model="numpy")
 
 
 class Echo(NamedTuple):

@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from soundmhpe.autograd import Tensor, gradients, ops
+from soundmhpe.autograd import Tensor, gradients, ops, runtime
 from soundmhpe.autograd.ops.matching import match
 from soundmhpe.autograd.optimiser import AdamWSettings, adamw
 from soundmhpe.kernels.cpu import adamw as adamw_kernel
-from soundmhpe.kernels.cpu import buffers, cpu_backend, simd, threads
+from soundmhpe.kernels.cpu import blas, buffers, cpu_backend, simd, threads
 from soundmhpe.kernels.cpu.jit import helper
+from soundmhpe.kernels.cpu.product import product
 
 CPU = cpu_backend()
 seeds = st.integers(0, 2**32 - 1)
@@ -102,6 +103,53 @@ def test_linear(seed, relu, zero_rows):
     shapes = (windows, rows, inputs), (outputs, inputs), (outputs,)
     arrays = [random.standard_normal(shape) for shape in shapes]
     assert_stands_in(ops.linear, arrays, random, zero_rows, relu=relu)
+
+
+@settings(max_examples=150)
+@given(seeds, st.sampled_from(["", "a", "b", "ab"]), st.sampled_from([None, "row", "all", "out"]))
+def test_product(seed, turn, plus):
+    random = np.random.default_rng(seed)
+    rows, inner, columns = (
+        random.choice(sizes)
+        for sizes in ([0, 1, 7, 60, 131], [0, 1, 5, 32, 272, 530], [1, 9, 64, 150, 192])
+    )
+    a, b, before = (
+        random.standard_normal(shape, np.float32)
+        for shape in ((rows, inner), (inner, columns), (rows, columns))
+    )
+    out = before.copy() if plus == "out" else np.full_like(before, np.nan)
+    added = {None: None, "row": before[:1], "all": before, "out": out}[plus]
+    relu = plus in ("row", "all") and seed % 2 == 0
+    expected = (a.astype(float) @ b + (0 if added is None else added)).clip(0 if relu else None)
+    factors = (x.T.copy() if name in turn else x for name, x in (("a", a), ("b", b)))
+    with pytest.MonkeyPatch.context() as patch, blas.one_thread():
+        patch.setattr(blas, "FAST_WHEN_SMALL", seed % 3 > 0)
+        product(*factors, out, added, turn=turn, relu=relu)
+    np.testing.assert_allclose(out, expected, rtol=0, atol=2e-4)
+
+
+def test_linear_takes_any_strides_on_axes_of_one():
+    x, weight = np.arange(5, dtype="f4")[:, None], np.array([2, 3], "f4")[:, None]
+    y = ops.linear(*(Tensor(array, CPU) for array in (x, weight, np.zeros(2, "f4"))))
+    assert np.array_equal(y.data, x * weight.T)
+
+
+def test_relu_passes_on_nan():
+    x = np.array([[np.nan]], "f4")
+    inputs = (Tensor(array, CPU) for array in (x, np.ones((21, 1), "f4"), np.zeros(21, "f4")))
+    assert np.isnan(ops.linear(*inputs, relu=True).data).all()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_gather(dtype):
+    gather, rows = CPU.implementation(runtime.gather), np.arange(120, dtype=dtype).reshape(20, 2, 3)
+    assert gather is not runtime.gather
+    for source in (rows, rows[:, ::-1]):
+        windows = gather(source, np.array([16, 0, 3]), 4)
+        assert np.array_equal(windows, [source[16:], source[:4], source[3:7]])
+        with pytest.raises(IndexError):
+            gather(source, np.array([0, 17]), 4)
+    assert rows.flags.writeable
 
 
 @given(seeds, st.sampled_from([None, 0, 1]), st.sampled_from([1e-5, 0.1]))
