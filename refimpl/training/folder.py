@@ -113,6 +113,7 @@ def read_options(folder: Path) -> dict[str, Any]:
         stored = json.loads(path.read_text("utf-8"))
         if stored["format"] != FORMAT or stored["version"] > VERSION:
             raise ValueError("its format or version is another")
-        return ({"variant": "soundmhpe"} if stored["version"] == 1 else {}) | stored["options"]
+        implied = {"variant": "soundmhpe"} if stored["version"] == 1 else {}
+        return implied | dict(stored["options"])
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(f"{path} is not a run's, or not of this soundmhpe: {error}") from error
