@@ -9,11 +9,13 @@ from .model.base import PoseModel
 from .model.config import ModelConfig
 from .model.network import SoundMHPE
 from .model.statistics import Statistics
+from .plus.network import Plus
 
 ARCHITECTURES: dict[str, type[PoseModel]] = {
     SoundMHPE.architecture: SoundMHPE,
     Shibata.architecture: Shibata,
     Yan.architecture: Yan,
+    Plus.architecture: Plus,
 }
 
 

@@ -10,6 +10,7 @@ from .recording import CHANNELS, FPS, SAMPLE_RATE
 from .skeleton import AMP_SKELETON, Skeleton
 
 BANDS = 128  # B, for a window of L; it scales with the window
+ECHO_CHANNELS, ECHO_BINS = 10, 80  # of a row of echo profiles
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,9 @@ class Layout:
 
 def audio_layout(windows: Sequence[float], front_end: str = "log-mel") -> Layout:
     """The paper's recordings, through STFT `windows` given in units of L."""
-    scales = tuple(Scale(k, round(k * BANDS)) for k in windows)
-    channels = CHANNELS + 3 if front_end == "intensity" else CHANNELS
+    echoes = front_end == "echoes"
+    scales = tuple(Scale(k, ECHO_BINS if echoes else round(k * BANDS)) for k in windows)
+    channels = {"log-mel": CHANNELS, "intensity": CHANNELS + 3, "echoes": ECHO_CHANNELS}[front_end]
     return Layout(AMP_SKELETON, FPS, channels, scales, SAMPLE_RATE, front_end)
 
 

@@ -70,4 +70,11 @@ VARIANTS = {
     "windows-quarter": Variant("STFT windows L/4, L/2 and L", windows=(0.25, 0.5, 1)),
     "windows-half": Variant("STFT windows L/2, L and 2L", windows=(0.5, 1, 2)),
     "windows-two": Variant("STFT windows L and 2L", windows=(1, 2)),
+    "plus": Variant(
+        "ours, beyond the paper: echoes of what moves, a dense network, a loss on distances",
+        {"architecture": "plus", "mirror": True},
+        {"quick": {"width": 256, "ffn_width": 512, "encoder_blocks": 3, "frames_in": 8}},
+        windows=(4,),
+        features="echoes",
+    ),
 }

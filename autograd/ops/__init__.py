@@ -4,6 +4,7 @@ from .attention import Grouping, attention
 from .basic import add, concatenate, multiply, reshape, scale, select, total
 from .choosing import swap, take
 from .convolutional import convolve, leaky_batch_norm, max_pool
+from .distance import joint_distance
 from .focal import focal_error
 from .intensity import mel_intensity
 from .layers import add_layer_norm, dropout, linear, standardise
@@ -21,6 +22,7 @@ __all__ = [
     "convolve",
     "dropout",
     "focal_error",
+    "joint_distance",
     "leaky_batch_norm",
     "linear",
     "log_mel",

@@ -2,14 +2,6 @@
 // Constant: Real.
 #include "poses.cuh"
 
-DEVICE int person_in(const int* matched, int people, int window, int slot) {
-    int found = ABSENT;
-    for (int person = 0; person < people; ++person) {
-        if (matched[window * people + person] == slot) found = person;
-    }
-    return found;
-}
-
 // Each person's share of the error, with a block of one warp for each.
 KERNEL pose_errors(float* shares, const Real* poses, const float* targets, const int* matched,
                    const float* count, Sizes sizes) {

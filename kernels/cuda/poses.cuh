@@ -8,6 +8,14 @@ struct Sizes {
     int slots, frames, people, coordinates;
 };
 
+DEVICE int person_in(const int* matched, int people, int window, int slot) {
+    int found = ABSENT;
+    for (int person = 0; person < people; ++person) {
+        if (matched[window * people + person] == slot) found = person;
+    }
+    return found;
+}
+
 // Element `index` of a (frames, coordinates) motion.
 DEVICE float target_at(const float* targets, Sizes sizes, int window, int person, int index) {
     const int frame = window * sizes.frames + index / sizes.coordinates;

@@ -2,22 +2,18 @@
 
 import math
 import os
-import threading
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Protocol
 
 import numpy as np
 
-from ...autograd import Array, Backend, Tensor
-from ...autograd.runtime import to_host
+from ...autograd import Array, Backend
 from ..errors import UserError
 from ..layout import Layout
-from ..model.front_end import front_end
+from ..model.front_end import features_of
 from .dataset import Dataset, Take
 
 CHUNK_FRAMES = 48  # audio is transformed in chunks, so that a device sees few distinct shapes
-_one_at_a_time = threading.Lock()
 
 
 class Rows(Protocol):
@@ -80,7 +76,7 @@ class Filler:
         for first in range(0, frames, step):
             count = min(step, frames - first)
             chunk = audio[:, samples_in(layout, first) : samples_in(layout, first + count)]
-            self.put_features(start + first, count, _features(chunk, layout, backend))
+            self.put_features(start + first, count, features_of(chunk, layout, backend))
 
 
 def whole_strides(layout: Layout, frames: int) -> int:
@@ -90,10 +86,3 @@ def whole_strides(layout: Layout, frames: int) -> int:
 
 def samples_in(layout: Layout, frames: int) -> int:
     return round(frames * layout.mel_scales[0].sample_rate / layout.fps)
-
-
-def _features(audio: Array, layout: Layout, backend: Backend) -> list[Array]:
-    with nullcontext() if backend.xp is np else _one_at_a_time:
-        signal = Tensor(backend.array(audio, np.float32), backend)
-        fetch = backend.implementation(to_host)
-        return [fetch(x.data) for x in front_end(signal, layout)]

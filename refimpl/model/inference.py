@@ -10,6 +10,7 @@ from ...autograd import Array, Tensor
 from ...autograd.runtime import Step, map_shards, record, to_host
 from ..errors import UserError
 from .base import PoseModel
+from .front_end import features_of
 
 # From a step's inputs on the device to the features of some of its windows.
 Features = Callable[[tuple[Array, ...], slice], Sequence[Tensor]]
@@ -32,6 +33,7 @@ class Predictor:
 
     def __init__(self, model: PoseModel, features: Features, shapes: list[Shape]) -> None:
         self.model, self.features, self.shapes = model, features, shapes
+        self.prepare: Callable[[list[Array]], list[Array]] = list
         self._recorded: dict[int, Step] = {}
 
     @classmethod
@@ -39,10 +41,15 @@ class Predictor:
         """One that takes audio (windows, channels, samples)."""
         layout, scale = model.layout, model.layout.mel_scales[0]
         samples = layout.scales[0].rows(model.config.frames_in) * scale.window
+        shapes: list[Shape] = [(layout.audio_channels, samples)]
+        if layout.front_end == "echoes":  # they are made on the host, so outside the recording
+            predict = cls(model, cls.from_features(model).features, shapes)
+            predict.prepare = lambda sent: features_of(sent[0], layout, model.backend)
+            return predict
         return cls(
             model,
             lambda sent, shard: model.front_end(Tensor(sent[0][shard], model.backend)),
-            [(layout.audio_channels, samples)],
+            shapes,
         )
 
     @classmethod
@@ -69,7 +76,7 @@ class Predictor:
         with np.errstate(over="ignore", invalid="ignore"):
             poses, logits = (
                 backend.implementation(to_host)(array).astype(backend.master_dtype, copy=False)
-                for array in self._recorded[windows](*sent)
+                for array in self._recorded[windows](*self.prepare(sent))
             )
         if not np.isfinite(logits).all():  # attention spreads a NaN to every slot
             raise UserError("the model's output is not finite: look for NaN or extreme inputs")

@@ -16,6 +16,7 @@ _SMALL = replace(SMALL_CONFIG, dropout=0.2, slots=3)
 BASELINES = {
     "shibata": replace(_SMALL, architecture="shibata", stage_width=4, width=24),
     "yan": replace(_SMALL, architecture="yan", proposals=11, frames_in=4),
+    "plus": replace(_SMALL, architecture="plus"),
 }
 
 

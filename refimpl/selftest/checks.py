@@ -166,13 +166,15 @@ def _spectrograms() -> Iterator[Check]:
 
 def _learning(dtype: DType) -> Iterator[Check]:
     paper = (3, PAPER.slots - 3, PAPER.frames_out, AMP_LAYOUT.coordinates)
-    for name, sizes in {"paper": paper, "odd": (7, 0, 3, 5)}.items():
+    for name, sizes in {"paper": paper, "odd": (7, 0, 3, 9)}.items():
         poses, logits, targets = scene = routines.scene(dtype, *sizes)
         slots = routines.matched(EXACT, *(array.astype(float) for array in scene))
         count = np.array(3, np.float32)
         yield _check(f"match, {name}", match, routines.compare_matching, *scene)
         yield _check(f"count_known, {name}", count_known, routines.compare_count, targets)
-        yield _operation(name, ops.pose_error, poses, targets=targets, slots=slots, count=count)
+        known = {"targets": targets, "slots": slots, "count": count}
+        yield _operation(name, ops.pose_error, poses, **known)
+        yield _operation(name, ops.joint_distance, poses, **known, root=(0, 2))
         yield _operation(name, ops.confidence_error, logits, slots=slots, count=2)
         yield _operation(name, ops.focal_error, logits, slots=slots, count=count, per_person=2)
 

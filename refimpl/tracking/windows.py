@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...autograd import Array, Tensor
-from ...autograd.runtime import gather, to_host
+from ...autograd import Array
+from ...autograd.runtime import gather
 from ..data.fill import samples_in
 from ..errors import UserError
 from ..model.base import PoseModel
+from ..model.front_end import features_of
 from ..model.inference import Estimate, Predictor
 
 BATCHES = (32, 4, 1)  # windows at once; few sizes, since a GPU records a graph for each
@@ -77,10 +78,8 @@ class SlidingWindows:
         return first + offsets + self.length, self.predict(*windows)
 
     def _spectra(self, first: int, end: int) -> list[Array]:
-        backend = self.model.backend
         start, stop = (frame * self.per_frame - self._origin for frame in (first, end))
-        audio = Tensor(backend.array(self._audio[None, :, start:stop], np.float32), backend)
-        return [backend.implementation(to_host)(x.data)[0] for x in self.model.front_end(audio)]
+        return features_of(self._audio[:, start:stop], self.layout, self.model.backend)
 
     def _forget(self) -> None:
         """Keep the audio from the last window's start: the one that `finish` adds may need it."""

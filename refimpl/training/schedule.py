@@ -21,6 +21,7 @@ class Schedule:
     batch: int = 32  # ours
     beta2: float = 0.999  # ours
     shape: Literal["constant", "one-cycle"] = "constant"  # ours
+    mirror: bool = False  # ours: also learn from the mirror images of echo profiles
     seed: int = 0  # of the initial weights, the order of windows and dropout
 
     def __post_init__(self) -> None:

@@ -116,6 +116,18 @@ def pose_error(s):
     return [s.array(windows, slots, frames, coordinates)], settings
 
 
+def joint_distance(s):
+    windows, slots, frames, joints = (s.size(1, 3) for _ in range(4))
+    chosen = assignment(s, windows, slots)
+    targets = s.array(windows, frames, chosen.shape[1], joints, 3)
+    lost = s.random.random(targets.shape[:-1]) < 0.3
+    targets[lost | (chosen == ABSENT)[:, None, :, None]] = np.nan
+    targets = targets.reshape(*targets.shape[:3], 3 * joints)
+    root = s.size(0, joints - 1), s.size(0, joints - 1)
+    settings = {"targets": targets, "slots": chosen, "count": count_known(targets), "root": root}
+    return [s.array(windows, slots, frames, 3 * joints)], settings
+
+
 def confidence_error(s):
     logits = s.array(s.size(), s.size())
     return [logits], {"slots": assignment(s, *logits.shape), "count": logits.size}
@@ -177,6 +189,7 @@ CASES = {
     "attention": attention,
     "log_mel": log_mel,
     "pose_error": pose_error,
+    "joint_distance": joint_distance,
     "confidence_error": confidence_error,
     "focal_error": focal_error,
     "mel_intensity": mel_intensity,

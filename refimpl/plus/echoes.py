@@ -1,0 +1,88 @@
+"""Echo profiles of whatever moves: for each delay, how much sound comes back and from where.
+
+The probe repeats, so a still room sounds the same in every period. One period less the one before
+leaves only the people, in any room. Undoing the sweep then sorts their echoes by delay.
+"""
+
+import numpy as np
+import scipy.fft
+
+from ...autograd import Array
+from ..layout import ECHO_BINS
+from ..recording import CHANNELS, PERIOD, SAMPLES_PER_FRAME
+from ..sync.probe import sweep_spectrum
+
+ROW = 4 * SAMPLES_PER_FRAME  # samples: two periods, and some to spare
+TAPS_PER_BIN = 4  # 2.9 cm of path
+LEAD = 16  # taps kept from before the direct sound
+QUIET = slice(16, 512)  # taps before the direct sound, in which only reverberation is heard
+FLOOR = 2e-5  # of a period's energy: some ten times what the simulator's noise leaves in a tap
+TINY = 1e-20  # so that silence divides
+
+# Products of W, Y, Z and X. With W they point at the echoes; the others show their spread.
+PAIRS = ((0, 1), (0, 2), (0, 3), (1, 1), (2, 2), (1, 2), (1, 3), (2, 3))
+Y = 1
+# What a mirror does to each channel. The last is constant, so it tells a mirror image apart.
+MIRROR_SIGNS = np.array([1, *((-1) ** pair.count(Y) for pair in PAIRS), -1], np.float32)
+
+_RADIANS = np.linspace(0, np.pi, PERIOD // 2 + 1, dtype=np.float32)  # a sample, in each FFT bin
+_UNSWEEP = sweep_spectrum().conj().astype(np.complex64)
+_FADE_IN = np.sin(np.linspace(0, np.pi / 2, ROW - 2 * PERIOD, dtype=np.float32)) ** 2
+
+
+def echo_profiles(audio: Array) -> Array:
+    """(..., 4, samples) to float32 (..., rows, 10, bins), a row for each 4L of AmbiX audio.
+
+    The channels are the log of the echoes' power, the eight `PAIRS` over that power, and ones.
+
+    >>> echo_profiles(np.zeros((4, 57_600))).shape
+    (6, 10, 80)
+    """
+    count = audio.shape[-1] // ROW
+    rows = np.asarray(audio[..., : count * ROW], np.float32)
+    rows = rows.reshape(*audio.shape[:-2], CHANNELS, count, ROW).swapaxes(-2, -3)
+    earlier, later = _response(rows[..., :-PERIOD]), _response(rows[..., PERIOD:])
+    moved = later * np.exp(-1j * _RADIANS * _slip(earlier, later)) - earlier
+
+    heard = np.abs(_analytic(earlier[..., :1, :])) ** 2
+    taps = (_direct_sound(heard) + np.arange(ECHO_BINS * TAPS_PER_BIN) - LEAD) % PERIOD
+    echoes = np.take_along_axis(_analytic(moved), taps, -1)
+    echoes /= np.sqrt(heard.sum(-1, keepdims=True) / 2 + TINY)  # so that no gain matters
+    echoes = echoes.reshape(*echoes.shape[:-1], ECHO_BINS, TAPS_PER_BIN)
+
+    first, second = np.transpose([(0, 0), *PAIRS])
+    products = np.vecdot(echoes[..., first, :, :], echoes[..., second, :, :]).real / TAPS_PER_BIN
+    power = products[..., :1, :] + FLOOR
+    return np.concatenate([np.log(power), products[..., 1:, :] / power, np.ones_like(power)], -2)
+
+
+def _response(sound: Array) -> Array:
+    """The room's frequency response, from a period whose surplus is faded into its beginning."""
+    period, surplus = sound[..., :PERIOD].copy(), sound[..., PERIOD:]
+    beginning = period[..., : len(_FADE_IN)]
+    beginning[...] = surplus + _FADE_IN * (beginning - surplus)
+    response: Array = scipy.fft.rfft(period) * _UNSWEEP
+    return response
+
+
+def _slip(earlier: Array, later: Array) -> Array:
+    """The fraction of a sample that the player's clock gains on the recorder's in one period."""
+    cross = np.sum(later * earlier.conj(), -2, keepdims=True)
+    weights = np.abs(cross) * _RADIANS
+    slope: Array = np.vecdot(weights, np.angle(cross)) / (np.vecdot(weights, _RADIANS) + TINY)
+    return slope[..., None]
+
+
+def _analytic(response: Array) -> Array:
+    """The impulse response as complex taps, whose size does not swing with the wave."""
+    taps: Array = scipy.fft.ifft(2 * response, PERIOD)
+    return taps
+
+
+def _direct_sound(power: Array) -> Array:
+    """The tap that stands out most from those before it. Behind a body it is not the loudest."""
+    wrapped = np.concatenate([power[..., -QUIET.stop :], power], -1)
+    total = np.cumsum(wrapped, -1)
+    before = total[..., QUIET.stop - QUIET.start : -QUIET.start] - total[..., :PERIOD]
+    tap: Array = np.argmax(power / (before + TINY), -1, keepdims=True)
+    return tap
