@@ -20,7 +20,13 @@ Runs = Sequence[tuple[RunFolder, Recipe]]
 FULL = "soundmhpe"
 SHARED = ("preset", "seed", "init", "data", "minutes", "placement", "motion")
 WITH_COSTS = (*NAMES, "steps", "training_seconds")
-NEEDED = (*NAMES, "by_people", "controls", "simulated", "test_groups")
+KINDS: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(NAMES, (int, float, type(None))),
+    "by_people": dict,
+    "controls": dict,
+    "simulated": bool,
+    "test_groups": list,
+}
 
 
 def write_report(out: Path) -> Path:
@@ -47,8 +53,11 @@ def _results(runs: Runs, file: str) -> Results:
     for folder, recipe in runs:
         if (folder.path / file).exists():
             metrics = folder.read_json(file)
-            if lacking := [name for name in NEEDED if name not in metrics]:
-                raise UserError(f"{folder.path / file} has no {lacking[0]}: remove it, to redo it")
+            wrong = [k for k, kind in KINDS.items() if not isinstance(metrics.get(k, ...), kind)]
+            if wrong:
+                raise UserError(
+                    f"{folder.path / file} has no usable {wrong[0]}: remove it, to redo it"
+                )
             metrics["training_seconds"] = training_seconds(folder, metrics.get("steps", 0))
             results.setdefault(recipe.variant, {})[metrics["test_groups"][0]] = metrics
     return results

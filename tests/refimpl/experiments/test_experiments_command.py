@@ -123,6 +123,10 @@ def test_the_tables_hold_means_spreads_controls_and_the_papers_figures_apart(cap
     assert "| soundmhpe | A, B, C | 120.0 ± 26.5 |" in page
     assert "| unknown | 119.9 / 69.7 / 0.36 |" in page and page.count("(simulated audio)") == 2
 
+    edited = Path("grid/yan/fold-1/metrics.json")
+    edited.write_text(json.dumps(read(edited) | {"pckh": "n/a"}))
+    assert "no usable pckh" in refusal(capsys, "experiments", "--out", "grid", "--tables")
+    edited.unlink()
     pretend("no-ame", 0, 1, seed=5)
     assert "different options" in refusal(capsys, "experiments", "--out", "grid", "--tables")
 
