@@ -20,13 +20,14 @@ def _constants(scale: MelScale) -> tuple[Array, Array, Array, Array]:
 
 
 def mel_intensity(audio: Array, *, scale: MelScale) -> Result:
-    taper, *bands = _constants(scale)
+    taper, filters, firsts, lengths = _constants(scale)
     *batch, channels, samples = audio.shape
     frames = samples // scale.window
     y = np.empty((*batch, frames, channels - 1, scale.mels), np.float32)
     for clip in np.ndindex(*batch):
         pieces = audio[clip][:, : frames * scale.window].reshape(channels, frames, scale.window)
-        _directions(scipy.fft.rfft(dense(pieces * taper)).view(np.float32), *bands, y[clip])
+        spectra = scipy.fft.rfft(dense(pieces * taper)).view(np.float32)
+        _directions(spectra, filters, firsts, lengths, y[clip])
     # Nothing but a check asks for this gradient, so it is left to the definition.
     return y, lambda dy: ops.mel_intensity.definition(audio, scale=scale)[1](dy)
 

@@ -17,6 +17,9 @@ SLOPE, EPSILON = 0.01, 1e-5  # of LeakyReLU and of batch normalisation
 STAGES = (1, 2, 4, 4)  # their channels, in units of `stage_width`
 FRAME_AXIS, BAND_AXIS = 1, 2
 FRAMES_POOLED, BANDS_POOLED = 4, 8  # into one, at the deepest
+# From features of zero mean, slots learn to stand where the noise says and not to listen. An offset
+# lets the head give each slot a place of its own from the start, as a decoder's queries do.
+HEAD_OFFSET = 3.0
 
 
 class Convolution:
@@ -98,6 +101,7 @@ class Shibata(PoseModel):
         ]
         self.unet = UNet(scope / "unet", scale.width // BANDS_POOLED * channels[-1], width)
         self.tail = Stack(scope / "tail", [width] * 5, (3, 1))
+        self.tail.layers[-1].shift.data += HEAD_OFFSET
         self.pose_head = Linear(scope / "pose_head", width, config.slots * layout.coordinates)
         self.confidence_head = Linear(
             scope / "confidence_head", config.frames_out * width, config.slots

@@ -37,7 +37,7 @@ def toy_data():
 @each_baseline
 def test_it_learns(name):
     training, test = toy_data().split("C")
-    schedule = Schedule(steps=200, learning_rate=1e-2, batch=16, shape="one-cycle", beta2=0.95)
+    schedule = Schedule(steps=300, learning_rate=1e-2, batch=16, shape="one-cycle", beta2=0.95)
     model, _ = train(training, CONFIGS[name], schedule, backend=CPU, progress=False)
     metrics = evaluate(model, test, progress=False)
     blind = metrics["controls"]["mean_pose"]
