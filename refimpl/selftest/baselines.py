@@ -25,6 +25,11 @@ def compare_baseline_training(
 ) -> Iterator[Finding]:
     branches, data = Branches(backend), random_data(BASELINE_LAYOUT)
     ours, reference = (Training(b, config, data) for b in (branches.leader, branches.follower))
+    # Shibata's head starts with an offset. Against these targets, most of its gradient would then
+    # be a constant that batch norm removes, which leaves that constant's rounding in the rest.
+    parameters = ours.model.parameters
+    weights = parameters.unpack(parameters.values)
+    parameters.load({k: 0 * x if k.endswith("norm.bias") else x for k, x in weights.items()})
     yield from compare_steps(ours, reference, batches)
     limit = TOLERANCE[backend.dtype.name]
     yield Finding("activations", worst(branches.errors), limit)
