@@ -1,6 +1,7 @@
 """Files that are written whole or not at all, and read without trusting them."""
 
 import errno
+import glob
 import hashlib
 import os
 import secrets
@@ -16,6 +17,14 @@ from ..autograd import Array
 from .errors import UserError
 
 LARGEST_NPZ = 4 * 10**9  # bytes, unpacked: far beyond any checkpoint or pose file
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class WriteError(OSError, UserError):
+    """The system's failure to write, under the name that the user knows the file by."""
+
+    def __str__(self) -> str:
+        return f"cannot write {self.filename}: {self.strerror}"
 
 
 @contextmanager
@@ -24,16 +33,32 @@ def atomic(path: Path) -> Iterator[Path]:
 
     It is a hidden file in the same folder, with the same suffix for writers that go by that.
     """
-    temporary = path.with_name(f".{path.stem}.{secrets.token_hex(4)}.partial{path.suffix}")
+    temporary = _partial(path)
     try:
         yield temporary
         _sync(temporary, os.O_RDWR)  # or a power cut could leave the new name on an empty file
         temporary.replace(path)
+    except OSError as error:
+        if error.errno in _NO_ROOM or str(error.filename) == str(temporary):
+            raise WriteError(error.errno, error.strerror, path) from error
+        raise
     finally:
         with suppress(OSError):
             temporary.unlink()
     with suppress(OSError):  # not every system can sync a folder
         _sync(path.parent, os.O_RDONLY)
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.stem}.{secrets.token_hex(4)}.partial{path.suffix}")
+
+
+def remove_partials(path: Path) -> None:
+    """Remove what processes that were killed in `atomic(path)` left. No other may be in it."""
+    stem, suffix = glob.escape(path.stem), glob.escape(path.suffix)
+    for partial in path.parent.glob(f".{stem}.{'[0-9a-f]' * 8}.partial{suffix}"):
+        with suppress(OSError):
+            partial.unlink()
 
 
 @contextmanager
@@ -56,6 +81,7 @@ def destination(
     with atomic(path) as temporary:
         yield temporary
         require_free()  # again, since the work may have taken minutes
+    remove_partials(path)  # only now: of two commands with one output, the later has lost anyway
 
 
 def _sync(path: Path, flags: int) -> None:

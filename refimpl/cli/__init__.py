@@ -9,12 +9,19 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from ..errors import UserError
+from ..training.interrupts import interruptible
 from . import commands
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    with plain_errors():
+        options = _parser().parse_args(arguments)
+        return options.run(options) or 0
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="soundmhpe", description="Sound-based multi-person 3D pose estimation."
     )
@@ -24,19 +31,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = choices.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    options = parser.parse_args(arguments)
-    with plain_errors():
-        return options.run(options) or 0
+    return parser
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """For a script's main body: print notices, and exit on a user's error without a traceback."""
     log, handler = logging.getLogger("soundmhpe"), logging.StreamHandler(sys.stdout)
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
     try:
-        yield
+        with interruptible():
+            log.setLevel(logging.INFO)
+            log.addHandler(handler)
+            yield
     except (UserError, OSError, MemoryError) as error:
         print(f"error: {str(error) or 'out of memory'}", file=sys.stderr)
         sys.exit(BAD_INPUT)

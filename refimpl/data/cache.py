@@ -41,8 +41,8 @@ class Cache:
         if home is not None and home.resolve() != self.folder.resolve():
             # A folder of its own, since other data sets may be given the same home.
             self.folder = home / f"{folder.resolve().name}-{digest(folder.resolve())}"
-        states = [_state(folder, take) for take in manifest.takes]
-        self.recordings = digest(VERSION, manifest.ambisonics, states)
+        self.source, self.states = folder, [_state(folder, take) for take in manifest.takes]
+        self.recordings = digest(VERSION, manifest.ambisonics, self.states)
         # Backends round differently, and a run must not depend on who built its cache.
         features = (layout.front_end, layout.mel_scales, POWER_FLOOR, layout.channels)
         settings = (features, layout.skeleton.joints, layout.fps)
@@ -100,6 +100,9 @@ class Cache:
             turn = threading.Lock()
             *features, poses = (_FileRows(file, turn, at, shape) for at, shape in places)
             yield Filler(self.layout, features, poses)
+            for take, state in zip(self.manifest.takes, self.states, strict=True):
+                if _state(self.source, take) != state:  # this run would see old and new mixed
+                    raise UserError(f"take {take.name} changed while it was read: run this again")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..errors import UserError
-from ..files import atomic, reading
+from ..files import atomic, reading, remove_partials
 
 RUNS = Path("runs")
 OPTIONS, CHECKPOINT, METRICS = "run.json", "checkpoint.npz", "metrics.json"
@@ -77,6 +77,8 @@ def hold_folder(path: Path) -> Iterator[RunFolder]:
     except Timeout:
         raise FolderInUse(f"another run is using {path}: wait, or choose another --out") from None
     with held:
+        for name in (OPTIONS, TIMING, *RESULTS):
+            remove_partials(path / name)
         yield RunFolder(path)
 
 

@@ -1,5 +1,6 @@
 """A whole run: train, score on unseen takes, and draw."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -25,6 +26,7 @@ def train_and_report(
     folder: RunFolder,
     init: PoseModel | None = None,
     animate: bool = True,
+    accepted: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
     """Leave a checkpoint, `metrics.json`, the loss curve and an animation; return the metrics."""
     from ..pictures.animation import draw_animation  # matplotlib takes a second to import
@@ -39,6 +41,7 @@ def train_and_report(
             backend=backend,
             init=init,
             checkpoint=folder.path / CHECKPOINT,
+            accepted=accepted,
         )
     training.release_pages()  # or both parts of a large data set would be resident at once
     metrics = evaluate(model, test) | {
@@ -65,18 +68,13 @@ def follow_recipe(
     """`train_and_report` for a recipe, which is remembered unless the checkpoint refuses it."""
     preset = recipe.settings
     config = init.config if init else preset.model
-    try:
-        metrics = train_and_report(
-            *fold,
-            config,
-            preset.schedule,
-            backend=backend,
-            folder=folder,
-            init=init,
-            animate=animate,
-        )
-    except KeyboardInterrupt:
-        folder.write_options(asdict(recipe))
-        raise
-    folder.write_options(asdict(recipe))
-    return metrics
+    return train_and_report(
+        *fold,
+        config,
+        preset.schedule,
+        backend=backend,
+        folder=folder,
+        init=init,
+        animate=animate,
+        accepted=lambda: folder.write_options(asdict(recipe)),
+    )

@@ -19,6 +19,7 @@ from .provenance import describe_training_data
 from .schedule import Schedule
 
 SAME_MEAN = 0.01  # deviations; far more than devices' rounding differs by
+SAME_POSE = 1e-5  # metres; likewise for poses that another machine has simulated
 
 
 class State(NamedTuple):
@@ -58,6 +59,8 @@ def resume(
     means = zip(old.feature_means, new.feature_means, old.feature_deviations, strict=True)
     if any(np.any(np.abs(a - b) > SAME_MEAN * deviation) for a, b, deviation in means):
         raise UserError(f"cannot resume {checkpoint}: the features of its training data changed")
+    if np.abs(old.mean_pose - new.mean_pose).max() > SAME_POSE:
+        raise UserError(f"cannot resume {checkpoint}: the poses of its training data changed")
     optimiser = _optimiser(model, schedule)
     optimiser.first, optimiser.second = progress.first, progress.second
     return State(model, optimiser, progress.losses.tolist())

@@ -91,3 +91,24 @@ def test_pickles_missing_files_and_huge_files_are_refused(tmp_path, monkeypatch)
     monkeypatch.setattr(files, "LARGEST_NPZ", 50_000)
     with pytest.raises(UserError, match="claims to hold"):
         read_npz(path)
+
+
+def test_a_failed_write_names_the_file_and_not_its_temporary(tmp_path):
+    path = tmp_path / "missing/a.txt"
+    with (
+        pytest.raises(UserError, match=r"^cannot write \S+missing.a\.txt: No such"),
+        atomic(path) as new,
+    ):
+        new.write_text("a")
+    with pytest.raises(FileNotFoundError, match="input"), atomic(tmp_path / "a.txt"):
+        (tmp_path / "input").read_text()
+
+
+def test_an_output_clears_away_what_a_killed_command_left_of_it(tmp_path):
+    path = tmp_path / "take[1].csv"
+    left, other = files._partial(path), files._partial(tmp_path / "take1.csv")
+    for partial in (left, other):
+        partial.touch()
+    with files.destination(path, (".csv",), overwrite=False) as temporary:
+        temporary.touch()
+    assert set(tmp_path.iterdir()) == {path, other}

@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from ...data.draft import draft_manifest
     from ...data.manifest import MANIFEST
+    from ...files import atomic
 
     folder, manifest = options.folder, options.folder / MANIFEST
     if not folder.is_dir():
@@ -27,7 +28,8 @@ def run(options: Namespace) -> int:
     if options.draft:
         if os.path.lexists(manifest):
             raise UserError(f"{manifest} exists already: finish it, or remove it for a new draft")
-        manifest.write_text(draft_manifest(folder), encoding="utf-8", errors="replace")
+        with atomic(manifest) as temporary:
+            temporary.write_text(draft_manifest(folder), encoding="utf-8", errors="replace")
         print(f"Wrote {manifest}. Finish it, and check again.")
         return 0
     if not manifest.exists():
