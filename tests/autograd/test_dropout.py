@@ -33,3 +33,16 @@ def test_a_windows_mask_depends_on_its_seed_and_not_on_its_batch():
     whole = factors([7, 8, 9])
     assert np.array_equal(factors([9, 8]), whole[:0:-1])
     assert np.array_equal(factors([7, 8, 9], windows=1), whole)
+
+
+def test_the_mask_is_murmur3_of_the_seed_the_site_and_the_index():
+    def mix(h):
+        h = (h ^ h >> 16) * 0x85EBCA6B % 2**32
+        h = (h ^ h >> 13) * 0xC2B2AE35 % 2**32
+        return h ^ h >> 16
+
+    assert (mix(1), mix(2**32 - 1)) == (0x514E28B7, 0x81F16F39)  # MurmurHash3 of "", by seed
+    key = mix((mix(77) + 5) % 2**32)
+    bits = np.array([mix(key ^ mix(index)) for index in range(200)])
+    least_kept = bits[0]
+    assert np.array_equal(factors([77], least_kept / 2**32, 5)[0, :200] > 0, bits >= least_kept)

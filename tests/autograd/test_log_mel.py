@@ -57,3 +57,16 @@ def test_silence_gives_the_floor_and_no_gradient():
 
 def test_audio_shorter_than_the_window_has_no_frames():
     assert log_mel(noise(4, 2399), PAPER[0]).shape == (0, 4, 128)
+
+
+@pytest.mark.filterwarnings("ignore:Empty filters")
+@pytest.mark.parametrize("window", [64, 600, 2400])
+def test_empty_filters_are_counted(window):
+    filters = librosa.filters.mel(sr=48_000, n_fft=window, n_mels=128, dtype=float)
+    assert ops.MelScale(48_000, window, 128).empty_filters == np.sum(~filters.any(1))
+
+
+def test_equal_scales_share_filters_that_nobody_can_change():
+    assert ops.MelScale(8000, 64, 5).filters is ops.MelScale(8000, 64, 5).filters
+    with pytest.raises(ValueError, match="read-only"):
+        PAPER[0].filters[0] = 1

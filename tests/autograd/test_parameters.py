@@ -77,3 +77,35 @@ def test_freezing_nests_and_survives_an_error():
         assert ops.total(bias).backward is None
         raise KeyError
     assert ops.total(bias).backward is not None
+
+
+def with_an_average():
+    scope = Scope(np.random.default_rng(0))
+    running = (scope / "norm").running("moments", np.array([1.0, 2, 3]))
+    return Parameters(scope, Backend("test", np.dtype(np.float16))), running
+
+
+def test_an_average_goes_a_tenth_of_the_way_to_each_finite_measurement():
+    parameters, running = with_an_average()
+    running.note(np.array([11, np.nan, -7]))
+    parameters.update_averages(np.array(1.0), np.array(1.0))
+    assert parameters.averages()["norm.moments"] == pytest.approx([2, 2, 2])
+    assert running.average.dtype == np.float32
+
+
+@pytest.mark.parametrize(("loss", "norm"), [(np.nan, 1), (1, np.inf)])
+def test_a_failed_step_moves_no_average(loss, norm):
+    parameters, running = with_an_average()
+    running.note(np.zeros(3))
+    parameters.update_averages(np.array(loss), np.array(norm))
+    assert running.average.tolist() == [1, 2, 3]
+
+
+def test_averages_are_copied_out_and_loaded_in_place():
+    parameters, running = with_an_average()
+    saved, held = parameters.averages(), running.average
+    held[:] = 0
+    parameters.load_averages(saved)
+    assert held.tolist() == [1, 2, 3]
+    with pytest.raises(ValueError, match=r"norm\.moments"):
+        parameters.load_averages({"norm.moments": np.ones(1)})

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from soundmhpe.autograd import Tensor, backward
+from soundmhpe.autograd import REFERENCE, Tensor, backward, ops
 from soundmhpe.refimpl.devices import open_device
 from soundmhpe.refimpl.errors import UserError
 from soundmhpe.refimpl.layout import AMP_LAYOUT, Scale
+from soundmhpe.refimpl.model import base
 from soundmhpe.refimpl.model.config import ModelConfig
 from soundmhpe.refimpl.model.decoder import decoder_groupings
 from soundmhpe.refimpl.model.encoder import encoder_groupings
@@ -70,11 +71,91 @@ def test_msa_sees_its_own_slot_and_isa_only_the_others():
         ({"frames_in": 10}, "multiple of"),
         ({"dropout": 1.0}, "dropout"),
         ({"dropout": float("nan")}, "dropout"),
+        ({"architecture": "yan"}, "configuration of yan"),
+        ({"frames_in": 1172}, "at most 8,192 tokens"),
+        ({"slots": 2049}, "as many queries"),
     ],
 )
 def test_impossible_sizes_are_refused(change, message):
     with pytest.raises(UserError, match=message):
         SoundMHPE(replace(SMALL, **change))
+
+
+def test_the_smallest_sizes_are_allowed():
+    config = ModelConfig(1, 1, 1, slots=2, frames_in=1, frames_out=1, heads=1, ffn_width=1)
+    model = SoundMHPE(config, replace(AMP_LAYOUT, scales=(Scale(1, 3),)))
+    assert Predictor.from_features(model)(np.ones((1, 1, 4, 3))).poses.shape == (1, 2, 1, 21, 3)
+
+
+def test_the_largest_sizes_are_allowed(monkeypatch):
+    monkeypatch.setattr(base, "MOST_TOKENS", 56)
+    model = SoundMHPE(replace(SMALL, slots=14))
+    assert model.encoder.tokens == model.decoder.embed().shape[1] == 56
+
+
+def test_the_default_sizes_are_the_documented_ones_and_stay_so():
+    config = ModelConfig()
+    assert (config.width, config.encoder_blocks, config.decoder_blocks) == (256, 3, 2)
+    assert (config.slots, config.frames_in, config.frames_out) == (15, 24, 8)
+    assert (config.heads, config.ffn_width, config.dropout) == (8, 1024, 0)
+    assert (config.stage_width, config.proposals, config.joint_blocks) == (64, 100, 2)
+    with pytest.raises(AttributeError):
+        config.width = 1
+
+
+def test_sizes_are_foretold_without_a_pass():
+    model = SoundMHPE(replace(SMALL, encoder_blocks=4))
+    assert model.window_size == model.encoder.embed(tensors(model, batch(model, 3)[0])).data[0].size
+    two_matrices_a_block = [
+        layer.weight.data.size
+        for block in (*model.encoder.blocks, *model.decoder.blocks)
+        for layer in (block.ffn.up, model.encoder.blocks[0].tsa.out)
+    ]
+    assert model.least_weights(model.config, model.layout) == sum(two_matrices_a_block)
+
+
+def test_neutral_statistics_change_nothing_and_misshapen_ones_are_refused():
+    model = SoundMHPE(SMALL)
+    features, poses = batch(model)
+    standardised = model.standardise(tensors(model, features))
+    assert all(np.array_equal(x.data, y) for x, y in zip(standardised, features, strict=True))
+    assert np.allclose(model.targets(poses).reshape(poses.shape), poses, equal_nan=True)
+    with pytest.raises(UserError, match="statistics have other shapes"):
+        SoundMHPE(SMALL, statistics=replace(model.statistics, mean_pose=np.zeros((20, 3))))
+    with pytest.raises(ValueError, match="zip"):
+        model.standardise(tensors(model, features[:2]))
+    with pytest.raises(ValueError, match="zip"):
+        model.encoder.embed(standardised[:2])
+
+
+def test_initial_weights_have_the_documented_spreads():
+    model = SoundMHPE(replace(SMALL, width=128, ffn_width=64, slots=40, frames_out=8))
+    for name, values in model.parameters.unpack(model.parameters.values).items():
+        if name.endswith(("bias", "norm.weight")):
+            assert np.all(values == name.endswith("norm.weight")), name
+        elif name.endswith("weight"):
+            bound = (0.1 if "stems" in name else 1) / values.shape[1] ** 0.5
+            assert [values.min(), values.max()] == pytest.approx([-bound, bound], rel=0.1), name
+        else:
+            deviation = 3 if name == "encoder.positions" else 1
+            assert values.std() == pytest.approx(deviation, rel=0.1), name
+            assert abs(values.mean()) < 0.1 * deviation, name
+
+
+@pytest.mark.parametrize("shapes", [[], [()], [(0, 8, 4, 3)], [(2, 8, 4, 4)], [(2, 8, 4, 3)] * 2])
+def test_prediction_refuses_inputs_of_other_shapes(shapes):
+    model = SoundMHPE(SMALL, replace(AMP_LAYOUT, scales=(Scale(1, 3),)))
+    with pytest.raises(UserError, match=r"shape \[\(8, 4, 3\)\].* given"):
+        Predictor.from_features(model)(*map(np.ones, shapes))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])
+def test_prediction_refuses_to_give_what_is_not_finite(value):
+    model = SoundMHPE(SMALL)
+    features, _ = batch(model)
+    features[0][1, 0] = value
+    with pytest.raises(UserError, match="not finite"):
+        Predictor.from_features(model)(*features)
 
 
 def test_a_model_of_features_refuses_audio():
@@ -98,8 +179,7 @@ def test_a_split_batchs_losses_and_gradients_add_up(dropout):
     def summed(parts, whole):
         total, flat = 0, np.zeros_like(model.parameters.values)
         for part in parts:
-            prediction = model(tensors(model, features, part), seeds[part])
-            loss = set_loss(prediction, targets[part], whole)
+            loss = model.loss(tensors(model, features, part), seeds[part], targets[part], whole)
             backward(loss, model.parameters.views(flat))
             total += loss.data
         return np.append(flat, total)
@@ -115,6 +195,22 @@ def test_dropout_acts_only_when_given_seeds():
     expected = plain(features).poses.data
     assert np.array_equal(dropping(features).poses.data, expected)
     assert np.abs(dropping(features, np.arange(5, dtype=np.uint32)).poses.data - expected).max() > 0
+
+
+def test_every_branch_has_a_dropout_mask_of_its_own():
+    calls = []
+
+    def spy(x, *, rate, seeds, site):
+        calls.append((rate, seeds.tolist(), site))
+        return x, None
+
+    backend = replace(REFERENCE, kernels={ops.dropout.definition: spy})
+    model = SoundMHPE(replace(SMALL, dropout=0.25), backend=backend)
+    features, poses = batch(model)
+    targets = model.targets(poses)
+    model.loss(tensors(model, features), np.arange(5), targets, BatchSize.of(targets, backend))
+    assert [call[:2] for call in calls] == [(0.25, [0, 1, 2, 3, 4])] * (3 * 3 + 2 * 4)
+    assert len({site for *_, site in calls}) == len(calls)
 
 
 def test_float32_stays_float32():

@@ -26,6 +26,7 @@ torch_port = pytest.importorskip("torch_port")
 
 # No two axes of one array are equally long here, so a swap or a missed sum cannot hide.
 TINY = {"width": 22, "heads": 2, "ffn_width": 19, "slots": 6, "frames_in": 20, "frames_out": 7}
+ABLATED = {"grouped_encoder": False, "grouped_decoder": False, "query_per_frame": False}
 SKELETON = Skeleton(tuple("abcdefghi"), (), ("a", "b"), "c", "d")
 CASES = {
     "tiny": (
@@ -44,6 +45,11 @@ CASES = {
         ModelConfig(**TINY),
         Layout(SKELETON, 10, 5, (Scale(1, 13),)),
         torch_port.Sizes(**TINY, joints=9, channels=5, spans=(1,), bands=(13,)),
+    ),
+    "ablated": (
+        ModelConfig(**TINY, **ABLATED),
+        Layout(SKELETON, 10, 5, (Scale(1, 13),)),
+        torch_port.Sizes(**TINY, **ABLATED, joints=9, channels=5, spans=(1,), bands=(13,)),
     ),
     "paper": (ModelConfig(), AMP_LAYOUT, torch_port.Sizes()),
 }
