@@ -28,6 +28,7 @@ def product(
     `plus` is one row, a whole matrix, or `out` itself. ReLU can follow the first two.
     """
     board, add = team.current.get(), plus is out
+    # Pieces are too small for BLAS's own threads, so it gets them only where it has none.
     in_pieces = blas.FAST_WHEN_SMALL and (blas.held.get() or THREADS == 1)
     panels = scratch(board.item(team.MEMBERS), DEPTH if in_pieces else 0, WIDTH)
     plus = _NOTHING if add or plus is None else plus
@@ -83,8 +84,7 @@ def _strip(
         _pack(b, turn_b, k, end, first, panel)
         for top in range(0, rows, ROWS):
             bottom = min(top + ROWS, rows)
-            right = panel[: end - k]
-            gemm(out[top:bottom, first:last], a[top:bottom, k:end], right, add or k > 0)
+            gemm(out[top:bottom, first:last], a[top:bottom, k:end], panel[: end - k], add or k > 0)
             if end == inner:
                 _finish(out, plus, relu, range(top, bottom), first, last)
 
@@ -96,9 +96,8 @@ def _pack(b: Array, turn: bool, start: int, end: int, first: int, panel: Array) 
     if turn:
         for j in range(0, WIDTH, LANES):
             for k in range(start, end, LANES):
-                transpose_tile(
-                    b, (first + j) * stride + k, stride, panel, (k - start) * WIDTH + j, WIDTH
-                )
+                source, target = (first + j) * stride + k, (k - start) * WIDTH + j
+                transpose_tile(b, source, stride, panel, target, WIDTH)
     else:
         for k in range(start, end):
             for j in range(0, WIDTH, LANES):

@@ -16,7 +16,7 @@ from numba.extending import models, overload, register_model
 from .jit import helper, instruction
 
 _FEATURES = registry.cpu_target.target_context.codegen().magic_tuple()[2]
-LANES = 16 if "+avx512f" in _FEATURES else 8
+LANES, REGISTERS = (16, 32) if "+avx512f" in _FEATURES else (8, 16)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
@@ -50,6 +50,13 @@ def load(builder: Any, array: Any, index: Any) -> Any:
 @instruction(types.none)
 def store(builder: Any, array: Any, index: Any, value: Any) -> None:
     builder.store(value, _at(builder, array, index), align=4)
+
+
+@instruction(types.CPointer(types.float32))
+def registers(builder: Any) -> Any:
+    """Room to `load` and `store` REGISTERS vectors. At constant positions, no memory is used."""
+    room = cgutils.alloca_once(builder, ir.ArrayType(_FLOATS, REGISTERS))
+    return builder.bitcast(room, ir.FloatType().as_pointer())
 
 
 def _splat(builder: Any, value: Any) -> Any:

@@ -122,4 +122,4 @@ def _claim(board: Array) -> bool:
     while True:
         left = read(board, UNCLAIMED)
         if not left or replace(board, UNCLAIMED, left, left - 1):
-            return left > 0
+            return bool(left)

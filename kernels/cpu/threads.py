@@ -1,6 +1,7 @@
 """One pool of threads, each taking whole shards of a batch with BLAS held to a single thread.
 
-Two pools that take turns, such as BLAS's and Numba's, spin against each other.
+Two pools that take turns, such as BLAS's and Numba's, spin against each other. A batch that
+cannot be split gets the same threads as a `team`.
 """
 
 import math

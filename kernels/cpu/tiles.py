@@ -4,11 +4,23 @@ At these sizes (9 to 168 rows, 16 or 32 columns) BLAS spends more on a call than
 A matrix here is a flat array and its row length.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...autograd import Array
 from .jit import helper
-from .simd import LANES, load, load_one, prefetch, splat, store, transpose_tile
+from .simd import (
+    LANES,
+    REGISTERS,
+    load,
+    load_one,
+    prefetch,
+    registers,
+    splat,
+    store,
+    transpose_tile,
+)
 
 TILE_ROWS = 8
 
@@ -63,25 +75,34 @@ def multiply(
 
     Works on TILE_ROWS rows at a time, so it reads and writes up to the next multiple of that.
     """
+    paired = columns - columns % (2 * LANES) if REGISTERS > 2 * TILE_ROWS else 0
     for row in range(0, rows, TILE_ROWS):
-        for column in range(0, columns, LANES):
-            c0 = c1 = c2 = c3 = c4 = c5 = c6 = c7 = splat(0.0)  # these stay in registers
-            for k in range(inner):
-                right, left = load(b, k * columns + column), row * down + k * across
-                c0 = c0 + load_one(a, left) * right
-                c1 = c1 + load_one(a, left + down) * right
-                c2 = c2 + load_one(a, left + 2 * down) * right
-                c3 = c3 + load_one(a, left + 3 * down) * right
-                c4 = c4 + load_one(a, left + 4 * down) * right
-                c5 = c5 + load_one(a, left + 5 * down) * right
-                c6 = c6 + load_one(a, left + 6 * down) * right
-                c7 = c7 + load_one(a, left + 7 * down) * right
-            at = row * columns + column
-            store(out, at, c0)
-            store(out, at + columns, c1)
-            store(out, at + 2 * columns, c2)
-            store(out, at + 3 * columns, c3)
-            store(out, at + 4 * columns, c4)
-            store(out, at + 5 * columns, c5)
-            store(out, at + 6 * columns, c6)
-            store(out, at + 7 * columns, c7)
+        left, own = a[row * down :], out[row * columns :]
+        for column in range(0, paired, 2 * LANES):
+            _two_wide(left, down, across, b[column:], inner, columns, own[column:])
+        for column in range(paired, columns, LANES):
+            _one_wide(left, down, across, b[column:], inner, columns, own[column:])
+
+
+def _tile(vectors: int) -> Callable[..., None]:
+    """Its sizes are constants, so the loops over them unroll, and the sums stay in registers."""
+
+    def multiply_tile(
+        a: Array, down: int, across: int, b: Array, inner: int, columns: int, out: Array
+    ) -> None:
+        sums = registers()
+        for n in range(TILE_ROWS * vectors):
+            store(sums, n * LANES, splat(0.0))
+        for k in range(inner):
+            for n in range(TILE_ROWS * vectors):
+                left = load_one(a, n // vectors * down + k * across)
+                right = load(b, k * columns + n % vectors * LANES)
+                store(sums, n * LANES, load(sums, n * LANES) + left * right)
+        for n in range(TILE_ROWS * vectors):
+            store(out, n // vectors * columns + n % vectors * LANES, load(sums, n * LANES))
+
+    multiply_tile.__qualname__ += str(vectors)  # cached kernels find their helpers by name
+    return helper(multiply_tile)
+
+
+_one_wide, _two_wide = _tile(1), _tile(2)
