@@ -6,6 +6,7 @@ import numpy as np
 from toy import CONFIG, toy_data
 
 from soundmhpe.refimpl import Predictor, Schedule, load_model, train
+from soundmhpe.refimpl.training.provenance import training_groups
 
 STORED = Path(__file__).parent / "stored"
 
@@ -17,6 +18,8 @@ def test_a_version_1_checkpoint_predicts_as_it_did_and_resumes(tmp_path):
     now = Predictor.from_features(load_model(path))(then["fine"], then["coarse"])
     assert np.abs(now.poses - then["poses"]).max() < 1e-5
     assert np.abs(now.confidences - then["confidences"]).max() < 1e-5
+
+    assert training_groups(toy_data(), load_model(path)) == ["A", "B", "C"]
 
     schedule = Schedule(steps=22, batch=5, learning_rate=1e-2)
     losses = train(toy_data(), CONFIG, schedule, checkpoint=path, progress=False).losses

@@ -22,7 +22,7 @@ def joint_distance(
     matched = window, slots[window, person]
     shape = (len(window), poses.shape[2], poses.shape[3] // 3, 3)
     truth = targets[window, :, person].reshape(shape)
-    known = ~np.isnan(truth).any(-1, keepdims=True)
+    known = np.asarray(~np.isnan(truth).any(-1, keepdims=True))
     errors = np.where(known, poses[matched].reshape(shape) - truth, 0)
     first, second = (slice(joint, joint + 1) for joint in root)
     relative = errors - (errors[:, :, first] + errors[:, :, second]) / 2

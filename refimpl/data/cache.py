@@ -67,26 +67,6 @@ class Cache:
         return Dataset(self.layout, tuple(arrays[:-1]), arrays[-1], takes, self.manifest.simulated)
 
     @contextmanager
-    def locked(self, *, progress: bool) -> Iterator[None]:
-        """The sole right to write here, which the system takes back from a killed process."""
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.folder / ".lock")
-            try:
-                held = lock.acquire(blocking=False)
-            except Timeout:
-                if progress:
-                    print(f"Waiting for another run to fill {self.folder}", file=sys.stderr)
-                held = lock.acquire()
-            with held:
-                yield
-        except OSError as error:
-            raise UserError(
-                f"cannot write the features' cache in {self.folder}: {error.strerror or error}. "
-                "Give it another place with --cache DIR"
-            ) from error
-
-    @contextmanager
     def writing(self, takes: Sequence[Take]) -> Iterator[Filler]:
         """While `locked`: remove what is stale, and fill a file that appears only when whole."""
         for path in self.folder.glob("*.features"):
@@ -119,6 +99,27 @@ class _FileRows:
         with self.turn:
             self.file.seek(self.offset + rows.start * math.prod(self.shape[1:]) * _VALUE.itemsize)
             self.file.write(content)
+
+
+@contextmanager
+def locked(folder: Path, *, progress: bool) -> Iterator[None]:
+    """The sole right to write in a cache's folder, which a killed process gives back."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock")
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            if progress:
+                print(f"Waiting for another run to fill {folder}", file=sys.stderr)
+            held = lock.acquire()
+        with held:
+            yield
+    except OSError as error:
+        raise UserError(
+            f"cannot write the features' cache in {folder}: {error.strerror or error}. "
+            "Give it another place with --cache DIR"
+        ) from error
 
 
 def _places(layout: Layout, takes: Sequence[Take]) -> tuple[list[tuple[int, tuple[int, ...]]], int]:

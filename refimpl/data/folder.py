@@ -11,7 +11,7 @@ from ..errors import UserError
 from ..layout import Layout
 from ..sync.alignment import align
 from .audio import Audio
-from .cache import Cache
+from .cache import Cache, locked
 from .dataset import Dataset, Take, lay_out
 from .fill import CHUNK_FRAMES, samples_in, whole_strides
 from .manifest import Entry, Manifest, read_manifest, subjects_in_two_groups
@@ -50,7 +50,7 @@ def open_dataset(
     store = Cache(folder, manifest, layout, backend, cache)
     if data := store.load():
         return data
-    with store.locked(progress=progress):
+    with locked(store.folder, progress=progress):
         if not store.load():  # another run may have built it while this one waited
             _build(store, folder, backend, progress)
         if data := store.load():

@@ -21,6 +21,7 @@ from ..files import atomic, digest, reading, require_space, stamp
 from ..layout import Layout, Scale
 from ..model.base import PoseModel
 from ..skeleton import Skeleton, chains
+from .cache import locked
 from .dataset import Dataset, lay_out
 from .features import checked_poses
 from .parallel import for_each
@@ -68,16 +69,21 @@ def open_wifi(folder: Path, *, cache: Path | None = None, progress: bool = True)
     state = digest(CACHE_VERSION, [(path.name, stamp(path)) for path in (*csi, *keypoints)])
     features_path = (cache or folder / "cache") / f"{owner}-{state}.features.npy"
     poses_path = features_path.with_name(f"{owner}-{state}.poses.npy")
-    if not (features_path.exists() and poses_path.exists()):
+
+    def cached() -> bool:
+        return features_path.exists() and poses_path.exists()
+
+    if not cached():
         if not find_spec("h5py"):
             raise UserError("reading WiFi data needs h5py: pip install 'soundmhpe[wifi]'")
         poses = _read_poses(keypoints, [len(run) for _, run in runs])
-        features_path.parent.mkdir(parents=True, exist_ok=True)
-        for stale in features_path.parent.glob(f"{owner}-*.npy"):
-            stale.unlink(missing_ok=True)
-        _write_features(features_path, csi, progress)
-        with atomic(poses_path) as temporary:
-            np.save(temporary, poses)
+        with locked(features_path.parent, progress=progress):
+            if not cached():  # by whoever held the lock before
+                for stale in features_path.parent.glob(f"*{owner}-*.npy"):  # partial ones too
+                    stale.unlink(missing_ok=True)
+                _write_features(features_path, csi, progress)
+                with atomic(poses_path) as temporary:
+                    np.save(temporary, poses)
 
     features, poses = (np.asarray(_load(path, mapped=True)) for path in (features_path, poses_path))
     crowds = np.sum(~np.isnan(poses).all((2, 3)), axis=1)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class PoseModel(ABC):
     ) -> None:
         self.config, self.layout, self.backend = config, layout, backend
         self.statistics = stats = statistics or Statistics.neutral(layout)
+        self.learnt_from: list[dict[str, Any]] = []  # see `training.provenance`
         self._check()
         scope = Scope(np.random.default_rng(seed))
         self.build(scope)

@@ -19,6 +19,7 @@ from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from ..model.statistics import Statistics
 from ..skeleton import Skeleton
+from .provenance import description_in
 
 FORMAT, VERSION = "soundmhpe-checkpoint", 2  # version 1 lacks only fields that have defaults
 
@@ -44,6 +45,7 @@ def save_checkpoint(
         "model": asdict(model.config),
         "layout": asdict(model.layout),
         "training": progress.settings if progress else None,
+        "learnt_from": model.learnt_from,
     }
     sections: dict[str, Mapping[Any, Any]] = {
         "weights": parameters.unpack(parameters.values),
@@ -94,6 +96,8 @@ def load_checkpoint(path: Path, backend: Backend = REFERENCE) -> tuple[PoseModel
         model = build_model(config, layout, stats, backend=backend)
         model.parameters.load(weights)
         model.parameters.load_averages(section("averages"))
+        own = [header["training"]] if header["training"] else []  # all that version 1 has
+        model.learnt_from = list(map(description_in, header.get("learnt_from", own)))
         if header["training"] is None:
             return model, None
         first, second = (

@@ -22,6 +22,7 @@ from ..progress import progress_bar
 from .batches import batches
 from .checkpoint import Progress, save_checkpoint
 from .interrupts import deferred_interrupt
+from .provenance import description_in
 from .schedule import Schedule
 from .start import fixed_settings, resume, start
 from .step import training_step
@@ -63,6 +64,7 @@ def train(
         model, optimiser, losses = resume(data, checkpoint, schedule, settings, backend)
     else:
         model, optimiser, losses = start(data, config, schedule, backend, init)
+        model.learnt_from = [*(init.learnt_from if init else []), description_in(settings)]
     if len(losses) > total:
         raise UserError(f"{checkpoint} is at step {len(losses):,}, beyond the {total:,} asked for")
     if checkpoint and len(losses) < total:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data.dataset import Dataset
 from ..files import digest
-from .checkpoint import Progress
+from ..model.base import PoseModel
 
 TAKES, SIMULATED_GROUPS = "training data", "list of simulated groups"
 
@@ -22,14 +22,22 @@ def describe_training_data(data: Dataset) -> dict[str, Any]:
     }
 
 
-def training_groups(data: Dataset, progress: Progress | None) -> list[str]:
-    """The groups of `data` that a checkpoint was trained on; none if that cannot be told."""
-    if progress is None:
-        return []
-    if data.simulated and (groups := progress.settings.get(SIMULATED_GROUPS)):
-        return list(groups)  # every simulation has the same people
-    for left_out in (None, *data.groups):
+def training_groups(data: Dataset, model: PoseModel) -> list[str]:
+    """The groups of `data` that `model` or a model that it began from was trained on.
+
+    There are none if that cannot be told.
+    """
+    groups: set[str] = set()
+    if data.simulated:  # every simulation has the same people
+        groups.update(*(past[SIMULATED_GROUPS] for past in model.learnt_from))
+    known = {past[TAKES] for past in model.learnt_from}
+    for left_out in (None, *data.groups) if known else ():
         part = data.only(take for take in data.takes if take.group != left_out)
-        if part.minutes and describe_training_data(part)[TAKES] == progress.settings.get(TAKES):
-            return part.groups
-    return []
+        if part.minutes and describe_training_data(part)[TAKES] in known:
+            groups.update(part.groups)
+    return sorted(groups)
+
+
+def description_in(settings: dict[str, Any]) -> dict[str, Any]:
+    """The part of a run's settings that `describe_training_data` gave."""
+    return {TAKES: str(settings[TAKES]), SIMULATED_GROUPS: list(settings[SIMULATED_GROUPS])}

@@ -46,6 +46,16 @@ def test_a_training_group_is_called_one(capsys):
     assert "TRAINED ON" in printed
 
 
+def test_what_a_model_learnt_before_it_was_fine_tuned_counts(trained, capsys):
+    model, data = trained
+    for _ in range(2):
+        schedule = refimpl.Schedule(steps=1, batch=2)
+        model = refimpl.train(data.split("C")[0], CONFIG, schedule, init=model).model
+        refimpl.save_checkpoint("model.npz", model)
+        model = refimpl.load_model("model.npz")
+    assert score(capsys, "--group", "C")[0]["held_out"] is False
+
+
 def test_other_data_is_not_called_unseen(capsys):
     np.savez("A.npz", poses=np.random.default_rng(1).uniform(0, 1.7, (40, 21, 3)), fps=20)
     metrics, printed = score(capsys)

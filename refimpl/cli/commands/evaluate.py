@@ -50,17 +50,17 @@ def _score(options: Namespace) -> dict[str, Any]:
     from ...data.wifi import WIFI_LAYOUT, describe_oracle, oracle_mpjpe
     from ...evaluation.evaluate import evaluate
     from ...evaluation.table import metrics_table
-    from ...training.checkpoint import load_checkpoint
+    from ...training.checkpoint import load_model
     from ...training.provenance import training_groups
 
     backend = open_and_announce(options.device, options.precision)
-    model, progress = load_checkpoint(options.checkpoint, backend)
+    model = load_model(options.checkpoint, backend)
     data = open_data(options.data, model, options.cache)
     if options.group not in (None, *data.groups):
         raise UserError(
             f"there is no group {options.group!r}: give one of {', '.join(data.groups)}"
         )
-    trained = training_groups(data, progress)
+    trained = training_groups(data, model)
     unseen = [group for group in data.groups if group not in trained]
     groups = [options.group] if options.group else unseen or data.groups
     data = data.only(take for take in data.takes if take.group in groups)

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from ...errors import UserError
 from ...presets import PRESETS
@@ -13,16 +13,8 @@ from ..options import add_device, add_simulation, add_variant, given_options, op
 if TYPE_CHECKING:
     from ....autograd import Backend
     from ...model.base import PoseModel
-    from ...training.checkpoint import Progress
     from ...training.folder import RunFolder
     from ...training.recipe import Recipe
-
-
-class Origin(NamedTuple):
-    """The model that is fine-tuned, and what it was trained on."""
-
-    model: "PoseModel"
-    history: "Progress | None"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -53,10 +45,10 @@ def run(options: Namespace) -> None:
     given = given_options(options, Recipe.__dataclass_fields__)
     if options.resume:
         out = options.out or latest_folder()
-        recipe, origin = _go_on(out, given)
+        recipe, init = _go_on(out, given)
     else:
-        recipe, origin = _begin(given, backend)
-    _announce(recipe, origin)
+        recipe, init = _begin(given, backend)
+    _announce(recipe, init)
     if not options.resume:
         suffix = "" if recipe.variant == "soundmhpe" else f"-{recipe.variant}"
         out = options.out or new_folder(recipe.preset + suffix)
@@ -66,7 +58,7 @@ def run(options: Namespace) -> None:
         if not options.resume:
             folder.write_options(asdict(recipe))
         try:
-            metrics = _train(recipe, origin, backend, folder)
+            metrics = _train(recipe, init, backend, folder)
         except KeyboardInterrupt:
             print(f"To go on, add to the same command: --resume --out {out}")
             raise
@@ -74,21 +66,21 @@ def run(options: Namespace) -> None:
     print(f"The checkpoint, metrics.json, loss.png and poses.gif are in {out}")
 
 
-def _begin(given: dict[str, Any], backend: "Backend") -> tuple["Recipe", Origin | None]:
-    from ...training.checkpoint import load_checkpoint
+def _begin(given: dict[str, Any], backend: "Backend") -> tuple["Recipe", "PoseModel | None"]:
+    from ...training.checkpoint import load_model
     from ...training.recipe import Recipe, require_variant
 
-    origin, large = None, backend.name == "gpu"
+    init, large = None, backend.name == "gpu"
     if "init" in given:
-        origin = Origin(*load_checkpoint(Path(given["init"])))
-        variant = require_variant(origin.model, given.get("variant")) or "soundmhpe"
+        init = load_model(given["init"])
+        variant = require_variant(init, given.get("variant")) or "soundmhpe"
         given = given | {"variant": variant}
-        large = origin.model.config.width > VARIANTS[variant].preset("quick").model.width
-    return Recipe.new(**{"preset": "paper-short" if large else "quick"} | given), origin
+        large = init.config.width > VARIANTS[variant].preset("quick").model.width
+    return Recipe.new(**{"preset": "paper-short" if large else "quick"} | given), init
 
 
-def _go_on(out: Path, given: dict[str, Any]) -> tuple["Recipe", Origin | None]:
-    from ...training.checkpoint import load_checkpoint
+def _go_on(out: Path, given: dict[str, Any]) -> tuple["Recipe", "PoseModel | None"]:
+    from ...training.checkpoint import load_model
     from ...training.folder import CHECKPOINT
     from ...training.recipe import Recipe
 
@@ -97,14 +89,14 @@ def _go_on(out: Path, given: dict[str, Any]) -> tuple["Recipe", Origin | None]:
         return recipe, None
     # A run that has a checkpoint of its own no longer needs the one that it began from.
     source = out / CHECKPOINT if (out / CHECKPOINT).exists() else Path(recipe.init)
-    return recipe, Origin(*load_checkpoint(source))
+    return recipe, load_model(source)
 
 
-def _announce(recipe: "Recipe", origin: Origin | None) -> None:
+def _announce(recipe: "Recipe", init: "PoseModel | None") -> None:
     from ...architectures import build_model
 
     config, schedule = recipe.settings.model, recipe.settings.schedule
-    model = origin.model if origin else build_model(config, VARIANTS[recipe.variant].layout)
+    model = init or build_model(config, VARIANTS[recipe.variant].layout)
     name = recipe.init or f"{recipe.variant}, {recipe.preset}"
     length = f"{schedule.steps:,} steps" if schedule.steps else f"{schedule.epochs} epochs"
     print(f"Model:    {name}, {model.parameters.count:,} parameters")
@@ -113,18 +105,17 @@ def _announce(recipe: "Recipe", origin: Origin | None) -> None:
 
 
 def _train(
-    recipe: "Recipe", origin: Origin | None, backend: "Backend", folder: "RunFolder"
+    recipe: "Recipe", init: "PoseModel | None", backend: "Backend", folder: "RunFolder"
 ) -> dict[str, Any]:
     from ...training.folds import find_group, list_groups, load_folds
     from ...training.provenance import training_groups
     from ...training.run import follow_recipe
 
-    init, history = origin or (None, None)
     layout = init.layout if init else VARIANTS[recipe.variant].layout
     group = find_group(recipe.fold, list_groups(recipe))
     training, test = fold = load_folds(recipe, layout, backend, [group])[group]
     everything = training.only(sorted(training.takes + test.takes, key=lambda take: take.start))
-    if group in training_groups(everything, history):
+    if init and group in training_groups(everything, init):
         raise UserError(f"{recipe.init} was trained on group {group}: test on another --fold")
     for role, part in (("Training:", training), ("Test:", test)):
         print(f"{role:10}group {', '.join(part.groups)}; {part.minutes:.1f} min", flush=True)
