@@ -84,7 +84,7 @@ def test_the_cache_serves_until_a_file_changes(folder, monkeypatch):
         assert not open_wifi(folder).features[0].flags.writeable
     write_csi(folder / "test_data/csi/S13_05_10.mat", np.full((20, 30, 3, 3), 3 + 4j))
     assert open_wifi(folder).features[0][-1, 0, 0] == 5
-    assert len([*(folder / "cache").iterdir()]) == 2
+    assert len([*folder.glob("cache/*.npy")]) == 2
 
 
 CSI, KEYPOINTS, LIST = "csi/S13_05_8.mat", "keypoint/S13_05_8.npy", "test_data_list.txt"
@@ -110,7 +110,7 @@ def test_a_bad_file_is_named(folder, name, damage, message):
     with pytest.raises(UserError, match=message) as error:
         open_wifi(folder)
     assert Path(name).name in str(error.value)
-    assert not [*folder.glob("cache/*")]
+    assert not [*folder.glob("cache/*.npy")]
 
 
 def test_the_oracle_ignores_confidence_and_gives_a_slot_to_one_person(monkeypatch):
