@@ -45,13 +45,13 @@ def draw_animation(path: Path, model: PoseModel, data: Dataset) -> None:
     canvas = FigureCanvasAgg(figure)
     drawn = []
     for axes, scene in zip(figure.subplots(1, len(scenes), squeeze=False)[0], scenes, strict=True):
-        _draw_floor(axes, seen if len(seen) else model.statistics.mean_pose)
+        draw_floor(axes, seen if len(seen) else model.statistics.mean_pose)
         axes.set_title(scene.title, fontsize=10)
         for poses, style in ((scene.truth, TRUE_STYLE), (scene.predicted, PREDICTED_STYLE)):
             lines = LineCollection([], animated=True)
             lines.set(**style)
             axes.add_collection(lines, autolim=False)
-            drawn.append((lines, _project(poses)[:, :, bones].reshape(len(poses), -1, 2, 2)))
+            drawn.append((lines, project(poses)[:, :, bones].reshape(len(poses), -1, 2, 2)))
     title = "Test takes" + (" (simulated audio)" if data.simulated else "")
     handles = [lines for lines, _ in drawn[:2]]
     figure.legend(handles=handles, title=title, loc="outside lower center", ncols=2, frameon=False)
@@ -70,7 +70,7 @@ def draw_animation(path: Path, model: PoseModel, data: Dataset) -> None:
     first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
     with atomic(path) as temporary:
         timing = {"duration": 1000 / data.layout.fps, "loop": 0}
-        first.save(temporary, "GIF", save_all=True, append_images=rest, optimize=False, **timing)
+        first.save(temporary, "GIF", save_all=True, append_images=rest, optimize=True, **timing)
 
 
 def _scene(model: PoseModel, data: Dataset, takes: list[Take]) -> Scene:
@@ -90,7 +90,7 @@ def _scene(model: PoseModel, data: Dataset, takes: list[Take]) -> Scene:
     return Scene("1 person" if people == 1 else f"{people} people", truth, predicted)
 
 
-def _project(points: Array) -> Array:
+def project(points: Array) -> Array:
     """(..., 3) to (..., 2), seen from a little above."""
     right = np.array([np.cos(AZIMUTH), np.sin(AZIMUTH), 0])
     away = np.array([-np.sin(AZIMUTH), np.cos(AZIMUTH), 0])
@@ -98,14 +98,14 @@ def _project(points: Array) -> Array:
     return np.asarray(points @ np.column_stack([right, up]))
 
 
-def _draw_floor(axes: Axes, points: Array) -> None:
+def draw_floor(axes: Axes, points: Array) -> None:
     """A grid under `points`, and limits that hold both."""
     (left, near, floor), (right, far, _) = points.min(0) - [0.2, 0.2, 0], points.max(0) + 0.2
     grid = [[(x, near, floor), (x, far, floor)] for x in np.linspace(left, right, 7)]
     grid += [[(left, y, floor), (right, y, floor)] for y in np.linspace(near, far, 7)]
-    lines = _project(np.array(grid))
+    lines = project(np.array(grid))
     axes.add_collection(LineCollection(list(lines), color="#e2e5e9", linewidth=0.8))
-    flat = np.concatenate([lines.reshape(-1, 2), _project(points)])
+    flat = np.concatenate([lines.reshape(-1, 2), project(points)])
     xlim, ylim = np.column_stack([flat.min(0) - 0.1, flat.max(0) + 0.1])
     axes.set(xlim=xlim, ylim=ylim, aspect="equal")
     axes.set_axis_off()
