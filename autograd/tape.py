@@ -15,7 +15,7 @@ def accumulate(total: Array | None, part: Array, shape: tuple[int, ...], in_plac
     if part.shape != shape:
         padded = (1,) * (part.ndim - len(shape)) + shape
         axes = tuple(axis for axis, size in enumerate(padded) if size == 1)
-        part = part.sum(axes, keepdims=True).reshape(shape)
+        part = part.sum(axes).reshape(shape)
     if total is None:
         return part
     return np.add(total, part, out=total if in_place else None)

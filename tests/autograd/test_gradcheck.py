@@ -35,3 +35,21 @@ def test_a_wrong_gradient_fails_and_its_input_is_named(spoil):
 def test_nan_does_not_pass_against_nan():
     with pytest.raises(AssertionError):
         gradcheck(Operation(lambda x: (x * np.nan, lambda dy: (dy * np.nan,))), [X])
+
+
+@pytest.mark.parametrize("size", [1000, 1e-3])
+def test_the_tolerance_is_relative_to_the_largest_gradient_or_to_one(size):
+    def off_by(share):
+        def definition(x):
+            return size * x, lambda dy: (size * dy + share * max(np.abs(size * dy).max(), 1),)
+
+        return Operation(definition)
+
+    gradcheck(off_by(0.9e-6), [X])
+    with pytest.raises(AssertionError):
+        gradcheck(off_by(1.1e-6), [X])
+
+
+def test_a_curved_function_and_an_empty_input_pass():
+    gradcheck(Operation(lambda x: (np.sin(x), lambda dy: (dy * np.cos(x),))), [X])
+    gradcheck(product_with(lambda right: right), [np.ones((0, 3)), X[0]])

@@ -70,3 +70,11 @@ def test_equal_scales_share_filters_that_nobody_can_change():
     assert ops.MelScale(8000, 64, 5).filters is ops.MelScale(8000, 64, 5).filters
     with pytest.raises(ValueError, match="read-only"):
         PAPER[0].filters[0] = 1
+
+
+def test_an_intensity_as_weak_as_the_floor_is_shortened_by_root_two():
+    scale = ops.MelScale(8000, 64, 5)
+    click = np.zeros((2, 64))
+    click[:, 32] = 1e-5  # where the window is 1, so every bin's intensity is 1e-10
+    found = ops.mel_intensity(Tensor(click), scale=scale).data
+    assert found.ravel() == pytest.approx(scale.filters.sum(1) / 2**0.5)

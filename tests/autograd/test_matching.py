@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from soundmhpe.autograd import Tensor, gradients, ops
-from soundmhpe.autograd.ops.matching import ABSENT, count_known, match
+from soundmhpe.autograd.ops.matching import ABSENT, count_known, match, matching_costs
 
 
 def scene(seed=0, slots=5, people=3):
@@ -43,6 +43,23 @@ def test_the_assignment_is_the_cheapest(seed, people, spare, ties, weight):
         choices = permutations(range(poses.shape[1]), len(present))
         least = min(cost(*known, choice, weight) for choice in choices)
         assert cost(*known, slots[present], weight) == pytest.approx(least, rel=0, abs=1e-12)
+
+
+@pytest.mark.parametrize("known", [1, 3])
+def test_each_cost_is_over_the_known_coordinates_alone(known):
+    poses, logits, targets = scene(people=1)
+    targets[:, 0] = targets[:, 1, :, known:] = np.nan
+    expected = [
+        [
+            [
+                cost(poses[window], logits[window], targets[window, None, :, 0], [slot], 0.7)
+                for slot in range(5)
+            ]
+        ]
+        for window in range(3)
+    ]
+    assert np.allclose(matching_costs(poses, logits, targets, 0.7), expected)
+    assert count_known(targets[:1]) == known
 
 
 def test_more_people_than_slots_is_an_error():

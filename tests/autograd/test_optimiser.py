@@ -76,3 +76,12 @@ def test_the_working_copy_follows_the_master_weights():
     optimiser.step(LOSS, np.array([0.1, 1]))
     assert np.all(parameters.working < before)
     assert np.array_equal(parameters.working, parameters.values.astype(np.float16))
+
+
+def test_by_default_the_norm_is_clipped_to_one_and_settings_cannot_change():
+    optimiser = optimiser_for(AdamWSettings())
+    optimiser.gradients[:] = 1
+    optimiser.step(LOSS, np.array([0.1, 1]))
+    assert np.linalg.norm(optimiser.first) == pytest.approx(1 - 0.9)
+    with pytest.raises(AttributeError):  # a recorded step would not notice
+        optimiser.settings.max_norm = 2

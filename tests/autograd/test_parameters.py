@@ -109,3 +109,7 @@ def test_averages_are_copied_out_and_loaded_in_place():
     assert held.tolist() == [1, 2, 3]
     with pytest.raises(ValueError, match=r"norm\.moments"):
         parameters.load_averages({"norm.moments": np.ones(1)})
+
+
+def test_a_packed_buffer_has_the_masters_type():
+    assert declare(np.float16).pack(INITIAL).dtype == np.float32

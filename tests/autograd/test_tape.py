@@ -117,3 +117,23 @@ def test_a_backends_kernel_stands_in_for_its_definition_alone():
     assert y.data == 20
     assert y.backend is backend
     assert gradients(y, [a, b]) == [10, -10]
+
+
+@pytest.mark.parametrize(("dtype", "summed"), [("f2", "f4"), ("f4", "f4"), ("f8", "f8")])
+def test_the_seed_has_the_outputs_type_and_gradients_at_least_float32(dtype, summed):
+    seeds = []
+    spy = Operation(lambda x: (x, lambda dy: seeds.append(dy) or (dy,)))
+    x = Tensor(np.zeros(2, dtype), requires_grad=True)
+    assert gradients(spy(x), [x])[0].dtype == summed
+    assert seeds[0].dtype == dtype
+
+
+def test_an_operation_that_forgets_a_gradient_is_an_error():
+    x, y = leaf([1]), leaf([2])
+    forgetful = Operation(lambda a, b: (a + b, lambda dy: (dy,)))
+    with pytest.raises(ValueError, match="shorter"):
+        gradients(forgetful(x, y), [x, y])
+
+
+def test_an_operation_keeps_its_definitions_docstring():
+    assert ops.total.__doc__ == "The sum of all elements."

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from soundmhpe.autograd import Tensor, gradients, ops
+from soundmhpe.autograd.ops.choosing import best
 
 
 @pytest.fixture
@@ -89,3 +90,44 @@ def test_the_sense_of_a_grouping_with_scores_that_would_overflow(others, expecte
 def test_a_query_with_no_keys_is_refused(queries, others):
     with pytest.raises(ValueError, match="no key"):
         ops.Grouping(np.array(queries), np.array([0, 0]), others)
+
+
+def test_a_grouping_is_of_a_querys_own_group_by_default_and_can_be_a_key():
+    own, everything = ops.Grouping(np.arange(2), np.arange(2)), ops.Grouping.everything(2, 3)
+    assert own.allowed.tolist() == [[True, False], [False, True]]
+    assert everything.allowed.tolist() == [[True] * 3] * 2
+    assert everything.queries.dtype == everything.keys.dtype == int
+    assert len({own, everything}) == 2  # the kernels keep a plan for each
+    with pytest.raises(AttributeError):
+        own.others = True
+
+
+def test_best_puts_nan_first_and_keeps_ties_in_order():
+    scores = np.random.default_rng(0).integers(3, size=(1, 100)).astype(float)
+    scores[0, 70] = np.nan
+    expected = [70, *(at for score in (2, 1, 0) for at in range(100) if scores[0, at] == score)]
+    assert best(scores, 100).tolist() == [expected]
+
+
+def test_max_pool_gives_a_ties_gradient_to_the_first():
+    x = Tensor(np.array([2.0, 2.0]), requires_grad=True)
+    assert gradients(ops.max_pool(x, axis=0), [x])[0].tolist() == [1, 0]
+
+
+def test_leaky_batch_norm_notes_moments_that_are_summed_in_float64():
+    x, noted = np.full((100_000, 2), [0.1, -1], np.float32), []
+    ops.leaky_batch_norm(*map(Tensor, (x, x[0], x[0])), slope=0.5, epsilon=1, note=noted.append)
+    assert np.array_equal(noted, np.float32([[[0.1, -0.5], [0, 0]]]))
+
+
+def test_leaky_batch_norm_leaks_at_zero_as_pytorch_does():
+    x, one = Tensor(np.zeros((1, 1)), requires_grad=True), Tensor(np.ones(1))
+    y = ops.leaky_batch_norm(x, one, one, slope=0.25, epsilon=1, fixed=np.zeros((2, 1)))
+    assert gradients(y, [x]) == [0.25]
+
+
+def test_joint_distance_is_of_differences_and_softened_by_a_thousandth():
+    truth = np.array([[[[1.0, 2, 3]]]])
+    settings = {"targets": truth, "slots": np.array([[0]]), "count": np.array(3.0), "root": (0, 0)}
+    found = ops.joint_distance(Tensor(truth + np.array([0.3, 0, 0.4])), **settings).data
+    assert found == pytest.approx(0.251**0.5 + 0.001**0.5)

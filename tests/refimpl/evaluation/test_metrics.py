@@ -100,3 +100,71 @@ def test_crowd_sizes_are_reported_apart_and_an_empty_room_counts_against_precisi
     assert (result["precision"], result["recall"]) == (0.75, 1)
     by_people = {n: row["mpjpe_mm"] for n, row in result["by_people"].items()}
     assert by_people == {"0": None, "1": pytest.approx(100), "2": pytest.approx(400)}
+
+
+def test_three_joints_align_and_a_batch_is_aligned_pose_by_pose():
+    random = np.random.default_rng(0)
+    predicted, truth = random.normal(0, 0.1, (2, 2, 3, 5, 3))
+    truth[0, 1, :2] = truth[1, 2, 0, 1] = np.nan
+    together = aligned_errors(predicted, truth)
+    assert np.array_equal(np.isnan(together), np.isnan(truth).any(-1))
+    for at in np.ndindex(2, 3):
+        assert together[at] == pytest.approx(aligned_errors(predicted[at], truth[at]), nan_ok=True)
+    assert np.nanmax(aligned_errors(np.nan_to_num(truth) / 2, truth)) < 1e-12
+
+
+def test_the_limits_themselves():
+    """Half the head and half a metre are near enough; a confidence of one half is no claim."""
+    truth = np.outer([0, 0, 1, 2], [0, 0, 1])
+    assert pckh_hits(truth + np.array([0.5, 0, 0]), truth, SKELETON).tolist() == [1] * 4
+    result = score((at(0.5, 9), [0.9, 0.5], at(0, 9)))
+    assert (result["precision"], result["recall"]) == (1, 0.5)
+
+
+def test_among_equally_confident_slots_the_earlier_are_scored():
+    confidences = np.random.default_rng(0).integers(2, size=100) * 0.4
+    first = np.flatnonzero(confidences)[:3]
+    assert score((at(*range(100)), confidences, at(*first)))["mpjpe_mm"] == 0
+
+
+def test_other_joints_stand_in_for_the_root_only_where_it_is_lost():
+    slots, truth = np.vstack([at(7, 9), at(0, 9)]), np.vstack([at(7, 5), at(0, 5)])
+    slots[0, 0, :, 2:, 1] += 3  # the root is right, and the rest far off
+    truth[1, 0, :, 0] = np.nan
+    scores = Scores(SKELETON)
+    scores.add(Estimate(slots, np.array([[0.9, 0]] * 2)), truth)
+    assert scores.summary()["recall"] == 0.5
+
+
+@pytest.mark.parametrize("batches", [[slice(0, 4)], [slice(0, 1), slice(1, 4)]])
+def test_the_summary_is_the_mean_over_joints_however_windows_are_batched(batches):
+    truth = np.vstack([at(0, 5), at(0, np.nan), at(0, 5), at(np.nan, 5)]).repeat(3, axis=2)
+    poses = np.nan_to_num(truth, nan=50) + np.random.default_rng(0).normal(0, 0.06, truth.shape)
+    confidences = np.array([[0.9, 0.9], [0.9, 0.6], [0.9, 0.4], [0, 0.9]])
+    scores = Scores(SKELETON)
+    for batch in batches:
+        scores.add(Estimate(poses[batch], confidences[batch]), truth[batch])
+
+    def means(part, precision, recall):
+        ours, true = poses[part], truth[part]
+        return {
+            "mpjpe_mm": 1000 * np.nanmean(np.linalg.norm(ours - true, axis=-1)),
+            "root_mpjpe_mm": 1000 * np.nanmean(root_relative_errors(ours, true, SKELETON)),
+            "pa_mpjpe_mm": 1000 * np.nanmean(aligned_errors(ours, true)),
+            "pckh": np.nanmean(pckh_hits(ours, true, SKELETON)),
+            "precision": precision,
+            "recall": recall,
+        }
+
+    summary = scores.summary()
+    assert summary.pop("by_people") == {
+        "1": pytest.approx(means([1, 3], 2 / 3, 1)),
+        "2": pytest.approx(means([0, 2], 1, 3 / 4)),
+    }
+    assert summary == pytest.approx(means(slice(None), 5 / 6, 5 / 6))
+
+
+def test_with_nothing_scored_every_metric_is_none():
+    summary = Scores(SKELETON).summary()
+    assert summary.pop("by_people") == {}
+    assert set(summary.values()) == {None}

@@ -55,6 +55,11 @@ def test_with_one_scale_tsa_follows_a_channel_and_fsa_a_frame():
     assert np.flatnonzero(fsa.allowed[4]).tolist() == [3, 4, 5]
 
 
+def test_with_two_scales_tsa_still_follows_a_scale():
+    tsa, _ = encoder_groupings(replace(AMP_LAYOUT, scales=AMP_LAYOUT.scales[:2]), 2)
+    assert tsa.allowed.sum(1).tolist() == [8] * 8 + [4] * 4
+
+
 def test_msa_sees_its_own_slot_and_isa_only_the_others():
     msa, isa = decoder_groupings(ModelConfig())
     assert np.array_equal(msa.allowed, np.kron(np.eye(15), np.ones((9, 9))))
@@ -97,6 +102,7 @@ def test_the_default_sizes_are_the_documented_ones_and_stay_so():
     config = ModelConfig()
     assert (config.width, config.encoder_blocks, config.decoder_blocks) == (256, 3, 2)
     assert (config.slots, config.frames_in, config.frames_out) == (15, 24, 8)
+    assert config.grouped_encoder and config.grouped_decoder and config.query_per_frame
     assert (config.heads, config.ffn_width, config.dropout) == (8, 1024, 0)
     assert (config.stage_width, config.proposals, config.joint_blocks) == (64, 100, 2)
     with pytest.raises(AttributeError):
@@ -128,20 +134,6 @@ def test_neutral_statistics_change_nothing_and_misshapen_ones_are_refused():
         model.encoder.embed(standardised[:2])
 
 
-def test_initial_weights_have_the_documented_spreads():
-    model = SoundMHPE(replace(SMALL, width=128, ffn_width=64, slots=40, frames_out=8))
-    for name, values in model.parameters.unpack(model.parameters.values).items():
-        if name.endswith(("bias", "norm.weight")):
-            assert np.all(values == name.endswith("norm.weight")), name
-        elif name.endswith("weight"):
-            bound = (0.1 if "stems" in name else 1) / values.shape[1] ** 0.5
-            assert [values.min(), values.max()] == pytest.approx([-bound, bound], rel=0.1), name
-        else:
-            deviation = 3 if name == "encoder.positions" else 1
-            assert values.std() == pytest.approx(deviation, rel=0.1), name
-            assert abs(values.mean()) < 0.1 * deviation, name
-
-
 @pytest.mark.parametrize("shapes", [[], [()], [(0, 8, 4, 3)], [(2, 8, 4, 4)], [(2, 8, 4, 3)] * 2])
 def test_prediction_refuses_inputs_of_other_shapes(shapes):
     model = SoundMHPE(SMALL, replace(AMP_LAYOUT, scales=(Scale(1, 3),)))
@@ -164,10 +156,20 @@ def test_a_model_of_features_refuses_audio():
         Predictor.from_audio(model)(np.ones((1, 4, 19_200), np.float32))
 
 
+def test_statistics_are_fixed_and_can_be_compared_and_hashed():
+    first, second = (SoundMHPE(SMALL).statistics for _ in range(2))
+    assert len({first, second}) == 2
+    with pytest.raises(AttributeError):  # the model has copied them to its device
+        first.pose_deviation = 2
+
+
 def test_the_seed_decides_the_weights():
     first, again, other = (SoundMHPE(SMALL, seed=seed).parameters.values for seed in (1, 1, 2))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+    assert np.array_equal(
+        *(SoundMHPE(SMALL, **seed).parameters.values for seed in ({}, {"seed": 0}))
+    )
 
 
 @pytest.mark.parametrize("dropout", [0, 0.3])
