@@ -63,7 +63,7 @@ def attention(*projections: Array, grouping: Grouping, heads: int) -> Result:
         raise ValueError(f"{q.shape} and {kv.shape} do not fit this grouping and {heads} heads")
     plan, board = _plan(grouping), team.current.get()
     y = empty(windows, q.shape[1], width)
-    longest, size = (n + -n % LANES for n in (max(grouping.allowed.shape), width // heads))
+    longest, size = (n + -n % LANES for n in (max(grouping.allowed.shape) + LANES, width // heads))
     space = longest * (TILES * size + SQUARES * longest)
     _forward(q, kv, heads, *plan, scratch(board.item(team.MEMBERS), space), y, board)
 
@@ -79,8 +79,18 @@ def attention(*projections: Array, grouping: Grouping, heads: int) -> Result:
 
 
 @helper
+def _columns(queries: int) -> int:
+    """Rows a whole number of kilobytes long would all compete for the same places in the cache."""
+    columns = padded(queries, LANES)
+    return columns + LANES if queries and columns % 256 == 0 else columns
+
+
+@helper
 def _divide(space: Array, rows: int, columns: int, depth: int) -> tuple[Array, ...]:
-    """Its TILES and SQUARES: Q, K, a transpose, two spare tiles, the weights, their gradient."""
+    """Its TILES and SQUARES: Q, K, a transpose, two spare tiles, the weights, their gradient.
+
+    For helpers only: a kernel would release these views, which nobody has counted.
+    """
     tile, square = max(padded(rows, LANES), columns) * depth, padded(rows, LANES) * columns
     tiles = space, space[tile:], space[2 * tile :], space[3 * tile :], space[4 * tile :]
     return (*tiles, space[5 * tile :], space[5 * tile + square :])
@@ -138,7 +148,7 @@ def _weights(
 ) -> None:
     """One head's attention weights. Leaves Q, scaled for `_softmax`, and K in their tiles."""
     q_tile, k_tile, turned, _, _, weights, _ = space
-    depth, columns = padded(size, LANES), padded(len(queries), LANES)
+    depth, columns = padded(size, LANES), _columns(len(queries))
     pack(q, queries, q_at, size, math.log2(math.e) / math.sqrt(size), q_tile)
     pack(kv, keys, k_at, size, 1.0, k_tile)
     transpose(q_tile, columns, depth, turned)
@@ -160,7 +170,7 @@ def _head(
     queries, keys = plan.queries[start[0] : end[0]], plan.keys[start[1] : end[1]]
     q_at = item % heads * size
     k_at = kv.shape[2] - 2 * width + q_at
-    depth, columns = padded(size, LANES), padded(len(queries), LANES)
+    depth, columns = padded(size, LANES), _columns(len(queries))
     space = _divide(spaces[member], len(keys), columns, depth)
     _, _, _, values, out, weights, _ = space
     _weights(q[window % len(q)], kv[window], queries, keys, plan.groups, q_at, k_at, size, space)
@@ -205,7 +215,7 @@ def _block_backward(
     width = dy.shape[1]
     size = width // heads
     rows, count = len(keys), len(queries)
-    depth, columns = padded(size, LANES), padded(count, LANES)
+    depth, columns = padded(size, LANES), _columns(count)
     space = _divide(whole, rows, columns, depth)
     q_tile, k_tile, turned, dy_tile, out, weights, dscores = space
     for q_at in range(0, width, size):

@@ -30,7 +30,8 @@ def product(
     board, add = team.current.get(), plus is out
     # Pieces are too small for BLAS's own threads, so it gets them only where it has none.
     in_pieces = blas.FAST_WHEN_SMALL and (blas.held.get() or THREADS == 1)
-    panels = scratch(board.item(team.MEMBERS), DEPTH if in_pieces else 0, WIDTH)
+    fits = out.shape[1] % WIDTH == 0 and b.size and ("b" not in turn or b.shape[1] % LANES == 0)
+    panels = scratch(board.item(team.MEMBERS), DEPTH if in_pieces and fits else 0, WIDTH)
     plus = _NOTHING if add or plus is None else plus
     _product(a, "a" in turn, b, "b" in turn, out, add, plus, relu, panels, board)
 
@@ -71,11 +72,10 @@ def _strip(
     width: int,
     panels: Array,
 ) -> None:
-    """`width` columns of the result."""
+    """`width` columns of the result. Without room for a panel, they are one piece."""
     first, last = item * width, min((item + 1) * width, out.shape[1])
     (rows, inner), panel = a.shape, panels[member]
-    ragged = last - first < WIDTH or inner == 0 or (turn_b and inner % LANES > 0)
-    if ragged or not panel.size:
+    if not panel.size:
         gemm(out[:, first:last], a, (b.T if turn_b else b)[:, first:last], add)
         _finish(out, plus, relu, range(rows), first, last)
         return

@@ -87,6 +87,13 @@ def test_attention(seed, kind, others, zero_rows):
     assert_stands_in(ops.attention, arrays, random, zero_rows, grouping=grouping, heads=int(heads))
 
 
+@pytest.mark.parametrize("others", [False, True])
+def test_attention_with_rows_of_a_kilobyte(others):
+    random, groups = np.random.default_rng(0), np.arange(256) % 3 * others
+    arrays, grouping = [random.standard_normal((2, 256, 120))], ops.Grouping(groups, groups, others)
+    assert_stands_in(ops.attention, arrays, random, grouping=grouping, heads=2)
+
+
 def test_attention_survives_large_scores_and_passes_on_nan():
     qkv = np.random.default_rng(0).standard_normal((1, 20, 24), np.float32) * 100
     options = {"grouping": ops.Grouping.everything(20, 20), "heads": 1}
@@ -111,7 +118,7 @@ def test_product(seed, turn, plus):
     random = np.random.default_rng(seed)
     rows, inner, columns = (
         random.choice(sizes)
-        for sizes in ([0, 1, 7, 60, 131], [0, 1, 5, 32, 272, 530], [1, 9, 64, 150, 192])
+        for sizes in ([0, 1, 7, 60, 131], [0, 1, 5, 32, 272, 530], [1, 37, 64, 128, 192])
     )
     a, b, before = (
         random.standard_normal(shape, np.float32)
