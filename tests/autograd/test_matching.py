@@ -37,7 +37,7 @@ def test_the_assignment_is_the_cheapest(seed, people, spare, ties, weight):
     assert (assigned.shape, assigned.dtype) == ((3, people), np.int32)
     for window, slots in enumerate(assigned):
         present = [person for person in range(people) if not lost[window, :, person].all()]
-        assert np.flatnonzero(slots != ABSENT).tolist() == present
+        assert np.flatnonzero(slots != -1).tolist() == present
         assert len(set(slots[present])) == len(present)
         known = poses[window], logits[window], [targets[window, :, person] for person in present]
         choices = permutations(range(poses.shape[1]), len(present))

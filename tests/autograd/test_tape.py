@@ -136,4 +136,4 @@ def test_an_operation_that_forgets_a_gradient_is_an_error():
 
 
 def test_an_operation_keeps_its_definitions_docstring():
-    assert ops.total.__doc__ == "The sum of all elements."
+    assert Operation(ops.total.definition).__doc__ == "The sum of all elements."

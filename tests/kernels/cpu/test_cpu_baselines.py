@@ -47,6 +47,8 @@ def test_leaky_batch_norm(shape, fixed):
 @given(shape=images, axis=st.integers(-4, 3))
 def test_max_pool(shape, axis):
     check(ops.max_pool, tuple(2 * side for side in shape), axis=axis)
+    ties = np.ones([2 * side for side in shape], np.float32)
+    assert all(f.passed for f in compare_operation(CPU, ops.max_pool, ties, axis=axis))
 
 
 @pytest.mark.parametrize(("shape", "window"), [((4, 70), 33), ((2, 3, 136), 64)])

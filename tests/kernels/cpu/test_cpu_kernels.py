@@ -185,6 +185,8 @@ def test_log_mel(seed, batch):
     scale = ops.MelScale(int(random.choice([1500, 16_000, 48_000])), window, mels)
     audio = random.standard_normal((*batch, channels, frames * window + random.integers(window)))
     assert_stands_in(ops.log_mel, [audio], random, scale=scale)
+    silence = ops.log_mel(Tensor(np.zeros((1, window), np.float32), CPU), scale=scale)
+    assert silence.data == pytest.approx(np.log(1e-10))
 
 
 @given(seeds, st.sampled_from([0, np.nan, np.inf]))

@@ -121,9 +121,10 @@ def test_the_limits_themselves():
     assert (result["precision"], result["recall"]) == (1, 0.5)
 
 
-def test_among_equally_confident_slots_the_earlier_are_scored():
-    confidences = np.random.default_rng(0).integers(2, size=100) * 0.4
-    first = np.flatnonzero(confidences)[:3]
+@pytest.mark.parametrize("people", [1, 5, 20])
+def test_among_equally_confident_slots_the_earlier_are_scored(people):
+    confidences = np.random.default_rng(0).integers(3, size=100) * 0.2
+    first = np.flatnonzero(confidences == 0.4)[:people]
     assert score((at(*range(100)), confidences, at(*first)))["mpjpe_mm"] == 0
 
 

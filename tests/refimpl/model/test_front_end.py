@@ -35,10 +35,10 @@ def test_every_way_gives_the_features_that_the_layout_names(name):
     layout, expected, backend = LAYOUTS[name], expected_features(name), replace(REFERENCE)
     tensors = front_end(Tensor(AUDIO, backend), layout)
     assert all(x.backend is backend for x in tensors)
-    arrays = features_of(AUDIO.astype(float), layout, backend)
+    arrays = features_of(AUDIO[0].astype(float), layout, backend)
     for tensor, array, right in zip(tensors, arrays, expected, strict=True):
         np.testing.assert_array_equal(tensor.data, right, strict=True)
-        np.testing.assert_allclose(array, right, atol=1e-3, strict=True)
+        np.testing.assert_allclose(array, right[0], atol=1e-3, strict=True)
 
     model = SoundMHPE(CONFIG, layout)
     heard, given = Predictor.from_audio(model)(AUDIO), Predictor.from_features(model)(*expected)

@@ -163,6 +163,10 @@ def test_statistics_are_fixed_and_can_be_compared_and_hashed():
         first.pose_deviation = 2
 
 
+def test_a_new_model_has_learnt_from_nothing():
+    assert SoundMHPE(SMALL).learnt_from == []
+
+
 def test_the_seed_decides_the_weights():
     first, again, other = (SoundMHPE(SMALL, seed=seed).parameters.values for seed in (1, 1, 2))
     assert np.array_equal(first, again)
