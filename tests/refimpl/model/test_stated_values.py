@@ -67,6 +67,7 @@ def test_initial_weights(model):
         else:
             deviation = 3 if name.endswith("positions") else 1
             assert values.std() == pytest.approx(deviation, rel=0.05), name
+            assert abs(values.mean()) < 0.1 * deviation, name
             assert np.abs(values).max() > 2.5 * deviation, "too light a tail to be normal"
 
 
