@@ -72,8 +72,13 @@ VARIANTS = {
     "windows-two": Variant("STFT windows L and 2L", windows=(1, 2)),
     "plus": Variant(
         "ours, beyond the paper: echoes of what moves, a dense network, a loss on distances",
-        {"architecture": "plus", "mirror": True},
-        {"quick": {"width": 256, "ffn_width": 512, "encoder_blocks": 3, "frames_in": 8}},
+        {"architecture": "plus", "dropout": 0.3, "mirror": True},
+        {
+            "quick": {"width": 192, "ffn_width": 384, "encoder_blocks": 2, "frames_in": 12}
+            | {"steps": 14_000, "batch": 128, "learning_rate": 2e-3},
+            "radar": {"width": 128, "ffn_width": 256, "encoder_blocks": 3}
+            | {"steps": 8000, "dropout": 0.6},
+        },
         windows=(4,),
         features="echoes",
     ),

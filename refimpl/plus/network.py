@@ -34,13 +34,14 @@ class Plus(PoseModel):
 
     def forward(self, standardised: Sequence[Tensor], seeds: Array | None) -> Prediction:
         config, windows = self.config, standardised[0].shape[0]
-        rows = [
-            stem(ops.reshape(x, shape=(*x.shape[:2], -1)))
-            for stem, x in zip(self.stems, standardised, strict=True)
-        ]
+        rows = []
+        for site, (stem, x) in enumerate(zip(self.stems, standardised, strict=True)):
+            if config.dropout and seeds is not None:  # on the features: it hurts on the branches
+                x = ops.dropout(x, rate=config.dropout, seeds=seeds, site=site)
+            rows.append(stem(ops.reshape(x, shape=(*x.shape[:2], -1))))
         token = self.join(ops.reshape(ops.concatenate(*rows, axis=1), shape=(windows, 1, -1)))
         for block in self.blocks:
-            token = block(token, seeds)
+            token = block(token, None)
         poses = self.pose_head(token)
         return Prediction(
             ops.reshape(poses, shape=(windows, config.slots, config.frames_out, -1)),

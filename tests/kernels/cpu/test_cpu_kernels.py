@@ -177,6 +177,14 @@ def test_standardise(seed, axes):
     assert_stands_in(ops.standardise, [x], random, mean=mean, deviation=deviation, dtype="f4")
 
 
+@given(seeds, st.sampled_from([0.0, 0.3, 0.9]), st.booleans())
+def test_dropout(seed, rate, shared):
+    random = np.random.default_rng(seed)
+    keys = random.integers(2**32, size=3, dtype=np.uint32)
+    x = random.standard_normal((1 if shared else 3, *random.integers(1, [4, 70])))
+    assert_stands_in(ops.dropout, [x], random, rate=rate, seeds=keys, site=seed % 200)
+
+
 @given(seeds, st.sampled_from([(), (2,), (2, 3)]))
 def test_log_mel(seed, batch):
     random = np.random.default_rng(seed)

@@ -6,6 +6,7 @@ from emulator import emulated_backend
 
 from soundmhpe.kernels.cuda import GpuUnavailable
 from soundmhpe.refimpl import Predictor, UserError, open_device
+from soundmhpe.refimpl.tracking import windows
 from soundmhpe.refimpl.tracking.tracker import Tracker
 from soundmhpe.refimpl.tracking.tracks import Tracks
 
@@ -87,8 +88,10 @@ def test_audio_shorter_than_a_window_predicts_no_frames(small_model, noise):
 
 def test_spectra_are_computed_once_and_batches_have_few_shapes(small_model, noise, monkeypatch):
     model, samples, batches = small_model(), [], set()
-    front_end, predict = model.front_end, Predictor.__call__
-    monkeypatch.setattr(model, "front_end", lambda x: samples.append(x.shape[-1]) or front_end(x))
+    spectra, predict = windows.features_of, Predictor.__call__
+    monkeypatch.setattr(
+        windows, "features_of", lambda x, *rest: samples.append(x.shape[-1]) or spectra(x, *rest)
+    )
     monkeypatch.setattr(
         Predictor, "__call__", lambda self, *x: batches.add(len(x[0])) or predict(self, *x)
     )
