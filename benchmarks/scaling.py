@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import chdir, redirect_stderr, redirect_stdout
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,17 +25,22 @@ from soundmhpe import refimpl
 from soundmhpe.refimpl.cli import main as soundmhpe
 from soundmhpe.refimpl.data.bvh import read_bvh
 from soundmhpe.refimpl.data.moments import measure_statistics
+from soundmhpe.refimpl.evaluation import evaluate as evaluation
 from soundmhpe.refimpl.evaluation.scores import Scores
 from soundmhpe.refimpl.pictures.animation import draw_animation
 from soundmhpe.refimpl.pictures.loss_curve import draw_loss_curve
+from soundmhpe.refimpl.training.recipe import SWITCHES
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 import lab
 
 SECONDS, GROWTH = 12, 10  # of audio and motion in the small input
-CONFIG = refimpl.ModelConfig(48, 1, 1, slots=5, frames_in=16, frames_out=4, heads=3, ffn_width=80)
+CONFIG = refimpl.ModelConfig(
+    48, 1, 1, slots=5, frames_in=16, frames_out=4, heads=3, ffn_width=80, stage_width=6
+)
 BATCH, LIVE_CHUNK = 13, 480
 LAYOUT, SKELETON = refimpl.AMP_LAYOUT, refimpl.AMP_SKELETON
+OTHER_VARIANTS = {name: v for name, v in refimpl.VARIANTS.items() if name != "soundmhpe"}
 T = TypeVar("T")
 
 
@@ -60,6 +66,14 @@ def write_recording(folder: Path, seconds: int) -> np.ndarray:
         '[[take]]\naudio = "take.wav"\nposes = "take.csv"\ngroup = "A"\nsync = "claps"\n'
     )
     return take.audio
+
+
+def score(estimate: refimpl.Estimate, truth: np.ndarray) -> None:
+    """In batches, as `evaluate` does."""
+    scores = Scores(SKELETON)
+    for first in range(0, len(truth), evaluation.BATCH):
+        part = slice(first, first + evaluation.BATCH)
+        scores.add(refimpl.Estimate(*(x[part] for x in estimate)), truth[part])
 
 
 def time_all(seconds: int) -> dict[str, float]:
@@ -99,7 +113,7 @@ def time_all(seconds: int) -> dict[str, float]:
     command("`evaluate`", "evaluate model.npz takes --device cpu")
     poses = rng.normal(size=(10 * seconds, CONFIG.slots, 8, len(SKELETON.joints), 3))
     estimate = refimpl.Estimate(poses, rng.random(poses.shape[:2]))
-    timed("the metrics", lambda: Scores(SKELETON).add(estimate, poses[:, :3] + 0.1))
+    timed("the metrics", lambda: score(estimate, poses[:, :3] + 0.1))
     losses = rng.random(1000 * seconds)
     timed("the loss curve", lambda: draw_loss_curve(Path("loss.png"), losses, simulated=True))
     timed("the animation", lambda: draw_animation(Path("poses.gif"), model, data))
@@ -110,6 +124,19 @@ def time_all(seconds: int) -> dict[str, float]:
     chunks = np.split(audio, audio.shape[1] // LIVE_CHUNK, axis=1)
     timed("`Tracker`, 10 ms chunks", lambda: [*refimpl.Tracker(model, threshold=0).stream(chunks)])
     command("`view`", f"view {tracking} --truth take.npz")
+
+    deep = refimpl.SoundMHPE(replace(CONFIG, encoder_blocks=seconds // SECONDS))
+    refimpl.save_checkpoint("deep.npz", deep)
+    command("`crosscheck export`", "crosscheck export case.npz --checkpoint deep.npz")
+    command("`crosscheck compare`", "crosscheck compare case.npz case.npz")
+
+    for name, variant in OTHER_VARIANTS.items():
+        config = replace(CONFIG, **{k: v for k, v in variant.changes.items() if k in SWITCHES})
+        data = refimpl.open_dataset(Path("takes"), variant.layout, backend)
+        mirrored = replace(schedule, mirror=variant.preset("quick").schedule.mirror)
+        training = partial(refimpl.train, data, config, mirrored, backend=backend)
+        refimpl.save_checkpoint("model.npz", timed(f"`train`, {name}", training).model)
+        command(f"`predict`, {name}", f"predict {tracking} --overwrite")
     return times
 
 

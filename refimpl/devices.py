@@ -1,4 +1,4 @@
-"""From a device's name to its backend. Nothing else in `refimpl` imports the kernels."""
+"""From a device's name to its backend. Nothing else in `refimpl` knows the kernels."""
 
 import numpy as np
 

@@ -15,24 +15,21 @@ def training_step(model: PoseModel, optimiser: AdamW, feed: Feed) -> Step:
     are static and nothing is read back to the host, so a GPU replays it all as one graph.
     """
     backend = model.backend
+    tied = bool(model.parameters.running)  # batch statistics make the whole batch one item
 
     def step(schedule: Array, seeds: Array, *inputs: Array) -> tuple[Array, Array]:
         targets = model.targets(feed.poses(inputs))
         whole = BatchSize.of(targets, backend)
 
         def learn_from(shard: slice, gradients: Array) -> Array:
+            shard = slice(None) if tied else shard
             loss = model.loss(feed.features(inputs, shard), seeds[shard], targets[shard], whole)
             backward(loss, into=model.parameters.views(gradients))
             return loss.data
 
-        def learn_from_all(_: slice, gradients: Array) -> Array:
-            return learn_from(slice(0, whole.windows), gradients)
-
-        # Batch statistics tie the windows together, so that they are one item and cannot be split.
-        tied = bool(model.parameters.running)
-        work, items = (learn_from_all, 1) if tied else (learn_from, whole.windows)
-        add_up = backend.implementation(sum_shards)
-        loss = add_up(work, items, model.window_size, optimiser.gradients)
+        loss = backend.implementation(sum_shards)(
+            learn_from, 1 if tied else whole.windows, model.window_size, optimiser.gradients
+        )
         norm = optimiser.step(loss, schedule)
         model.parameters.update_averages(loss, norm)
         return loss, norm

@@ -28,7 +28,7 @@ import numpy as np
 import pytest
 from manual import PAGES, ROOT, SCRIPTS
 
-from soundmhpe.refimpl import cli
+from soundmhpe.refimpl import VARIANTS, cli
 from soundmhpe.refimpl.crosscheck import make_case
 from soundmhpe.refimpl.data.manifest import read_manifest
 from soundmhpe.refimpl.pictures import animation
@@ -77,13 +77,14 @@ SCALED = {
     "python benchmarks/round_trip.py *": "--device cpu --minutes 0.25",
     "python benchmarks/prediction.py*": "--minutes 0.03",
     "python benchmarks/scaling.py": "",
+    "python benchmarks/plus_ideas.py*": "--device cpu --minutes 1 --steps 1",
 }
 # These take seconds, so each runs only where it is first met. Its constants are changed too,
 # among them the goals for speed, which a test does not judge.
 RUN_ONCE = {
     "prediction": {"STARTS": 1, "LEAST_SPEED": 0, "LATEST_FIRST_POSE": np.inf},
     "round_trip": {},
-    "scaling": {"GROWTH": 1},
+    "scaling": {"GROWTH": 1, "OTHER_VARIANTS": {"plus": VARIANTS["plus"]}},
     "walkthrough": {"TEST_MINUTES": 0.06},
 }
 # What a page leaves to its reader. The `samples` fixture has the other files.
