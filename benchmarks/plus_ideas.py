@@ -1,6 +1,7 @@
 """What each idea in `plus` is worth: leave it out, train, and score on held-out subjects.
 
-It uses `quick`'s simulated takes of groups B and C, and never group A's.
+It simulates `quick`'s amount of training data with seven subjects of groups B and C, and scores on
+the other three.
 """
 
 import argparse
@@ -9,17 +10,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from soundmhpe import refimpl
-from soundmhpe.autograd import Array, Tensor
+from soundmhpe.autograd import Array, Tensor, ops
 from soundmhpe.refimpl.architectures import ARCHITECTURES
 from soundmhpe.refimpl.cli import plain_errors
 from soundmhpe.refimpl.cli.options import add_device
+from soundmhpe.refimpl.model.decoder import Prediction
 from soundmhpe.refimpl.model.loss import BatchSize
+from soundmhpe.refimpl.plus.echoes import STILL
 from soundmhpe.refimpl.plus.network import Plus
+from soundmhpe.refimpl.simulate import TakePlan
 from soundmhpe.refimpl.variants import VARIANTS, Variant
 
-HELD_OUT = {"B2", "C1", "C4"}
-PAPERS, PLUS = VARIANTS["soundmhpe"], VARIANTS["plus"]
+HELD_OUT = ["B2", "C1", "C4"]
+PLUS = VARIANTS["plus"]
 
 
 class SquaredLoss(Plus):
@@ -36,6 +42,16 @@ class Transformer(refimpl.SoundMHPE):
     loss = Plus.loss  # type: ignore[assignment]
 
 
+class MovingOnly(Plus):
+    architecture = "moving"
+
+    def forward(self, standardised: Sequence[Tensor], seeds: Array | None) -> Prediction:
+        kept = np.ones((self.layout.channels, 1))
+        kept[STILL] = 0
+        mask = Tensor(self.backend.array(kept, self.backend.dtype), self.backend)
+        return super().forward([ops.multiply(x, mask) for x in standardised], seeds)
+
+
 class Row(NamedTuple):
     title: str
     variant: Variant
@@ -45,43 +61,59 @@ def plus_with(**changes: Any) -> Variant:
     return replace(PLUS, by_preset={"quick": {**PLUS.by_preset["quick"], **changes}})
 
 
+TRANSFORMER = replace(
+    PLUS,
+    changes={**PLUS.changes, "architecture": "transformer", "dropout": 0.0},
+    by_preset={"quick": {"frames_in": PLUS.preset("quick").model.frames_in}},
+)
 ROWS = {
     "plus": Row("`plus`", PLUS),
-    "echoes": Row("log-mel at 4L, and so no mirror", replace(PLUS, features="log-mel")),
-    "dense": Row(
-        "`quick`'s transformer, with its schedule and no dropout",
-        replace(PLUS, changes={"architecture": "transformer", "mirror": True}, by_preset={
-            "quick": {"frames_in": PLUS.preset("quick").model.frames_in}
-        }),
+    "echoes": Row(
+        "log-mel at 4L, and so no mirror or other rooms", replace(PLUS, features="log-mel")
     ),
+    "still": Row("no still sound", plus_with(architecture="moving", rooms=False)),
+    "dense": Row("`quick`'s transformer, at its own batch and rate", TRANSFORMER),
     "distance": Row("the paper's loss", plus_with(architecture="squared")),
     "mirror": Row("no mirror images", plus_with(mirror=False)),
+    "rooms": Row("no other rooms", plus_with(rooms=False)),
     "dropout": Row("no dropout", plus_with(dropout=0.0)),
     "context": Row("no context: 4 frames in", plus_with(frames_in=4)),
-    "soundmhpe": Row("`soundmhpe`", PAPERS),
-}  # fmt: skip
+}
+
+
+def split(plans: list[TakePlan]) -> tuple[list[TakePlan], list[TakePlan]]:
+    """Takes are cast anew. Sorting them by who is in them would leave hardly any crowds."""
+    random = np.random.default_rng(0)
+
+    def cast(plan: TakePlan, pool: list[str]) -> TakePlan:
+        chosen = random.choice(pool, len(plan.subjects), replace=False)
+        return replace(plan, subjects=tuple(chosen.tolist()))
+
+    ours = [plan for plan in plans if plan.group != "A"]
+    rest = sorted({name for plan in ours for name in plan.subjects} - set(HELD_OUT))
+    count = len(ours) // 12
+    return [cast(p, rest) for p in ours[count:]], [cast(p, HELD_OUT) for p in ours[:count]]
 
 
 def validate(
     variant: Variant, device: str, minutes: float | None, steps: int | None
-) -> tuple[dict[str, Any], float]:
-    """The metrics on the held-out subjects, and the seconds of training."""
+) -> tuple[list[dict[str, Any]], float]:
+    """The held-out subjects' metrics in the usual and the unseen room, and the training time."""
     preset, backend = variant.preset("quick"), refimpl.open_device(device)
     plans = refimpl.plan_takes(
         minutes=minutes or preset.minutes, placement="marks", take_seconds=preset.take_seconds
     )
-    training, held_out = (
+    seen, held_out = split(plans)
+    unseen = [replace(plan, room="unseen") for plan in held_out]
+    training, *tests = (
         refimpl.simulated_dataset(part, variant.layout, backend)
-        for part in (
-            [p for p in plans if p.group != "A" and HELD_OUT.isdisjoint(p.subjects)],
-            [p for p in plans if HELD_OUT.issuperset(p.subjects)],
-        )
+        for part in (seen, held_out, unseen)
     )
     schedule = replace(preset.schedule, steps=steps or preset.schedule.steps)
     began = time.perf_counter()
     model, _ = refimpl.train(training, preset.model, schedule, backend=backend)
     seconds = time.perf_counter() - began
-    return refimpl.evaluate(model, held_out), seconds
+    return [refimpl.evaluate(model, test) for test in tests], seconds
 
 
 def main() -> None:
@@ -91,11 +123,15 @@ def main() -> None:
     parser.add_argument("--steps", type=int, help="default: each row's own")
     add_device(parser)
     options = parser.parse_args()
-    ARCHITECTURES.update({kind.architecture: kind for kind in (SquaredLoss, Transformer)})
-    print("| Simulated audio | MPJPE | Root-relative | PA-MPJPE | Seconds |\n|---|" + "---:|" * 4)
+    ARCHITECTURES.update(
+        {kind.architecture: kind for kind in (SquaredLoss, Transformer, MovingOnly)}
+    )
+    print("| Simulated audio | MPJPE | PA-MPJPE | MPJPE, unseen room | Seconds |")
+    print("|---|" + "---:|" * 4)
     for title, variant in map(ROWS.__getitem__, options.only):
-        metrics, seconds = validate(variant, options.device, options.minutes, options.steps)
-        errors = (f"{metrics[name]:.1f}" for name in ("mpjpe_mm", "root_mpjpe_mm", "pa_mpjpe_mm"))
+        (usual, unseen), seconds = validate(variant, options.device, options.minutes, options.steps)
+        figures = usual["mpjpe_mm"], usual["pa_mpjpe_mm"], unseen["mpjpe_mm"]
+        errors = (f"{figure:.1f}" for figure in figures)
         print(f"| {title} | {' | '.join(errors)} | {seconds:.0f} |", flush=True)
 
 

@@ -133,8 +133,8 @@ def time_all(seconds: int) -> dict[str, float]:
     for name, variant in OTHER_VARIANTS.items():
         config = replace(CONFIG, **{k: v for k, v in variant.changes.items() if k in SWITCHES})
         data = refimpl.open_dataset(Path("takes"), variant.layout, backend)
-        mirrored = replace(schedule, mirror=variant.preset("quick").schedule.mirror)
-        training = partial(refimpl.train, data, config, mirrored, backend=backend)
+        own = replace(variant.preset("quick").schedule, steps=seconds, batch=BATCH)
+        training = partial(refimpl.train, data, config, own, backend=backend)
         refimpl.save_checkpoint("model.npz", timed(f"`train`, {name}", training).model)
         command(f"`predict`, {name}", f"predict {tracking} --overwrite")
     return times

@@ -10,7 +10,7 @@ from .recording import CHANNELS, FPS, SAMPLE_RATE
 from .skeleton import AMP_SKELETON, Skeleton
 
 BANDS = 128  # B, for a window of L; it scales with the window
-ECHO_CHANNELS, ECHO_BINS = 10, 80  # of a row of echo profiles
+ECHO_CHANNELS, ECHO_BINS = 14, 40  # of a row of echo profiles
 
 
 @dataclass(frozen=True)

@@ -71,11 +71,11 @@ VARIANTS = {
     "windows-half": Variant("STFT windows L/2, L and 2L", windows=(0.5, 1, 2)),
     "windows-two": Variant("STFT windows L and 2L", windows=(1, 2)),
     "plus": Variant(
-        "ours, beyond the paper: echoes of what moves, a dense network, a loss on distances",
-        {"architecture": "plus", "dropout": 0.3, "mirror": True},
+        "ours, beyond the paper: echo profiles, a dense network, a loss on distances",
+        {"architecture": "plus", "dropout": 0.15, "mirror": True, "rooms": True},
         {
             "quick": {"width": 192, "ffn_width": 384, "encoder_blocks": 2, "frames_in": 12}
-            | {"steps": 14_000, "batch": 128, "learning_rate": 2e-3},
+            | {"steps": 17_000, "batch": 128, "learning_rate": 2e-3},
             "radar": {"width": 128, "ffn_width": 256, "encoder_blocks": 3}
             | {"steps": 8000, "dropout": 0.6},
         },

@@ -1,1 +1,1 @@
-"""`plus`, which is ours and not the paper's. Read `echoes`, then `network`, then `mirror`."""
+"""`plus`, which is ours and not the paper's. Read `echoes`, then `network`, then `augment`."""

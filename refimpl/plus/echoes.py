@@ -1,7 +1,8 @@
-"""Echo profiles of whatever moves: for each delay, how much sound comes back and from where.
+"""Echo profiles: for each delay, how much sound comes back and from where.
 
 The probe repeats, so a still room sounds the same in every period. One period less the one before
-leaves only the people, in any room. Undoing the sweep then sorts their echoes by delay.
+leaves only what moves, in any room. Undoing the sweep then sorts the echoes by delay. What stays
+the same is kept too, at wavelengths so long that it changes smoothly with where people stand.
 """
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..recording import CHANNELS, PERIOD, SAMPLES_PER_FRAME
 from ..sync.probe import sweep_spectrum
 
 ROW = 4 * SAMPLES_PER_FRAME  # samples: two periods, and some to spare
-TAPS_PER_BIN = 4  # 2.9 cm of path
+TAPS_PER_BIN = 8  # 5.7 cm of path
 LEAD = 16  # taps kept from before the direct sound
 QUIET = slice(16, 512)  # taps before the direct sound, in which only reverberation is heard
 FLOOR = 2e-5  # of a period's energy: some ten times what the simulator's noise leaves in a tap
@@ -22,38 +23,44 @@ TINY = 1e-20  # so that silence divides
 # Products of W, Y, Z and X. With W they point at the echoes; the others show their spread.
 PAIRS = ((0, 1), (0, 2), (0, 3), (1, 1), (2, 2), (1, 2), (1, 3), (2, 3))
 Y = 1
+STILL = slice(1 + len(PAIRS), -1)  # the channels that hold the still sound
 # What a mirror does to each channel. The last is constant, so it tells a mirror image apart.
-MIRROR_SIGNS = np.array([1, *((-1) ** pair.count(Y) for pair in PAIRS), -1], np.float32)
+MIRROR_SIGNS = np.array([1, *((-1) ** p.count(Y) for p in PAIRS), 1, -1, 1, 1, -1], np.float32)
 
 _RADIANS = np.linspace(0, np.pi, PERIOD // 2 + 1, dtype=np.float32)  # a sample, in each FFT bin
 _UNSWEEP = sweep_spectrum().conj().astype(np.complex64)
+_BASS = TAPS_PER_BIN * np.cos(np.minimum(3 * _RADIANS, np.pi / 2)) ** 2  # nothing above 4 kHz
 _FADE_IN = np.sin(np.linspace(0, np.pi / 2, ROW - 2 * PERIOD, dtype=np.float32)) ** 2
 
 
 def echo_profiles(audio: Array) -> Array:
-    """(..., 4, samples) to float32 (..., rows, 10, bins), a row for each 4L of AmbiX audio.
+    """(..., 4, samples) to float32 (..., rows, 14, bins), a row for each 4L of AmbiX audio.
 
-    The channels are the log of the echoes' power, the eight `PAIRS` over that power, and ones.
+    The channels are the log of the moving echoes' power, the eight `PAIRS` over that power, the
+    still sound's impulse response in W, Y, Z and X, and ones.
 
     >>> echo_profiles(np.zeros((4, 57_600))).shape
-    (6, 10, 80)
+    (6, 14, 40)
     """
     count = audio.shape[-1] // ROW
     rows = np.asarray(audio[..., : count * ROW], np.float32)
     rows = rows.reshape(*audio.shape[:-2], CHANNELS, count, ROW).swapaxes(-2, -3)
     earlier, later = _response(rows[..., :-PERIOD]), _response(rows[..., PERIOD:])
-    moved = later * np.exp(-1j * _RADIANS * _slip(earlier, later)) - earlier
+    later *= np.exp(-1j * _RADIANS * _slip(earlier, later))
 
     heard = np.abs(_analytic(earlier[..., :1, :])) ** 2
     taps = (_direct_sound(heard) + np.arange(ECHO_BINS * TAPS_PER_BIN) - LEAD) % PERIOD
-    echoes = np.take_along_axis(_analytic(moved), taps, -1)
-    echoes /= np.sqrt(heard.sum(-1, keepdims=True) / 2 + TINY)  # so that no gain matters
+    level = np.sqrt(heard.sum(-1, keepdims=True) / 2 + TINY)  # so that no gain matters
+    still = scipy.fft.irfft((earlier + later) / 2 * _BASS)
+    still = np.take_along_axis(still, taps[..., ::TAPS_PER_BIN], -1) / level
+    echoes = np.take_along_axis(_analytic(later - earlier), taps, -1) / level
     echoes = echoes.reshape(*echoes.shape[:-1], ECHO_BINS, TAPS_PER_BIN)
 
     first, second = np.transpose([(0, 0), *PAIRS])
     products = np.vecdot(echoes[..., first, :, :], echoes[..., second, :, :]).real / TAPS_PER_BIN
     power = products[..., :1, :] + FLOOR
-    return np.concatenate([np.log(power), products[..., 1:, :] / power, np.ones_like(power)], -2)
+    shares = products[..., 1:, :] / power
+    return np.concatenate([np.log(power), shares, still, np.ones_like(power)], -2)
 
 
 def _response(sound: Array) -> Array:

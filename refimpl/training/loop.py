@@ -17,7 +17,7 @@ from ..errors import UserError
 from ..files import WriteError, require_space
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
-from ..plus.mirror import with_mirror_images
+from ..plus.augment import augmented
 from ..progress import progress_bar
 from .batches import batches
 from .checkpoint import Progress, save_checkpoint
@@ -57,8 +57,8 @@ def train(
     data.require_slots(config.slots)
     total = schedule.total_steps(sum(take.frames for take in data.takes))
     settings = fixed_settings(data, config, schedule, total)
-    if schedule.mirror and data.layout.front_end == "echoes":
-        data = with_mirror_images(data)
+    if (schedule.mirror or schedule.rooms) and data.layout.front_end == "echoes":
+        data = augmented(data, mirror=schedule.mirror, rooms=schedule.rooms)
     starts = data.window_starts(config.frames_in, data.layout.stride)
     if checkpoint and checkpoint.exists():
         model, optimiser, losses = resume(data, checkpoint, schedule, settings, backend)

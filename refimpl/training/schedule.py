@@ -22,6 +22,7 @@ class Schedule:
     beta2: float = 0.999  # ours
     shape: Literal["constant", "one-cycle"] = "constant"  # ours
     mirror: bool = False  # ours: also learn from the mirror images of echo profiles
+    rooms: bool = False  # ours: and from some of them as if in other rooms
     seed: int = 0  # of the initial weights, the order of windows and dropout
 
     def __post_init__(self) -> None:

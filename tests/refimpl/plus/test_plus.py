@@ -9,8 +9,8 @@ from toy import CONFIG, toy_data
 from soundmhpe import refimpl
 from soundmhpe.autograd import Tensor, ops
 from soundmhpe.autograd.ops.distance import SOFTENING
-from soundmhpe.refimpl.plus.echoes import FLOOR, LEAD, TAPS_PER_BIN, echo_profiles
-from soundmhpe.refimpl.plus.mirror import with_mirror_images
+from soundmhpe.refimpl.plus.augment import augmented
+from soundmhpe.refimpl.plus.echoes import FLOOR, LEAD, STILL, TAPS_PER_BIN, echo_profiles
 from soundmhpe.refimpl.simulate.sound import Player, Spheres, record
 from soundmhpe.refimpl.simulate.spheres import RADII
 
@@ -42,9 +42,14 @@ def test_a_moving_sphere_is_heard_at_its_delay_and_from_its_direction(centre, pl
 
 
 @pytest.mark.parametrize("player", PLAYERS)
-def test_whatever_stands_still_is_not_heard(player):
+def test_whatever_stands_still_is_heard_only_in_the_still_channels(player):
     profiles = echo_profiles(rising_sphere(np.array([0.2, 0.9, 1.5]), player, speed=0))
     assert np.exp(profiles[:, 0]).max() < 1.05 * FLOOR
+    w, y, z, x = profiles[0, STILL]
+    direct = LEAD // TAPS_PER_BIN  # from ahead, and then by way of the floor
+    floor = direct + (np.hypot(2.016, 2) - 2.016) / 343 * 48_000 / TAPS_PER_BIN
+    assert w.argmax() == x.argmin() == direct and abs(z.argmin() - floor) <= 1
+    assert np.abs(y).max() < 0.3 * w.max()
 
 
 def test_the_recorders_gain_and_a_rows_neighbours_make_no_difference():
@@ -57,16 +62,34 @@ def test_a_mirror_image_is_what_the_mirrored_scene_gives_and_is_marked():
     audio = rising_sphere(np.array([0.2, 0.9, 1.5]), PLAYERS[1])
     poses = np.random.default_rng(0).normal(size=(8, 2, 21, 3))
     takes = [refimpl.Recording(name, name, [echo_profiles(audio)], poses) for name in "AB"]
-    both = with_mirror_images(refimpl.from_features(PLUS.layout, takes).split("A")[0])
+    both = augmented(
+        refimpl.from_features(PLUS.layout, takes).split("A")[0], mirror=True, rooms=False
+    )
     assert [take.group for take in both.takes] == ["B", "B"]
 
     own, image = np.split(both.features[0], 2)
     opposite = echo_profiles(rising_sphere(np.array([0.2, -0.9, 1.5]), PLAYERS[1]))
     assert np.array_equal(own, echo_profiles(audio))
-    assert np.abs(image - opposite)[:, :-1].max() < 0.2 * np.abs(own - opposite).max()
+    assert np.abs(image - opposite)[:, : STILL.start].max() < 0.2 * np.abs(own - opposite).max()
+    audio[1] *= -1  # the room mirrored too, as the Y channel would hear it
+    assert np.abs(image - echo_profiles(audio))[:, :-1].max() < 1e-3
     assert np.array_equal(image[:, -1], -own[:, -1])
     left, right, head = refimpl.AMP_SKELETON.indices("LeftHand", "RightHand", "Head")
     assert np.allclose(both.poses[8:, :, [left, head]], poses[:, :, [right, head]] * [1, -1, 1])
+
+
+def test_other_rooms_change_only_the_still_sound_of_one_take_in_four():
+    random = np.random.default_rng(0)
+    rows, poses = random.normal(size=(8, 6, 14, 40)), random.normal(size=(8, 24, 1, 21, 3))
+    takes = [refimpl.Recording(str(i), "A", [rows[i]], poses[i]) for i in range(8)]
+    more = augmented(refimpl.from_features(PLUS.layout, takes), mirror=False, rooms=True)
+    sources = [*range(8), 0, 4]
+    assert np.allclose(more.poses.reshape(10, 24, 1, 21, 3), poses[sources])
+    change = more.features[0].reshape(10, 6, 14, 40) - rows[sources]
+    rooms = change[8:, :, STILL].copy()
+    change[8:, :, STILL] = 0
+    assert np.abs(change).max() < 1e-6
+    assert np.ptp(rooms, axis=1).max() < 1e-6 and 0.004 < rooms[0].std() != rooms[1].std() < 0.05
 
 
 def test_joint_distance_by_hand():
