@@ -75,7 +75,8 @@ def train(
     unread: list[tuple[Array, ...]] = []
 
     def read_losses() -> None:
-        for loss, norm in (map(backend.implementation(to_host), results) for results in unread):
+        together = backend.xp.stack([x for results in unread for x in results])  # so one wait
+        for loss, norm in backend.implementation(to_host)(together).reshape(-1, 2):
             if not np.isfinite([loss, norm]).all():
                 raise UserError(
                     f"at step {len(losses) + 1:,} the loss is {loss:.4g} and its gradient's norm "
