@@ -53,7 +53,14 @@ VARIANTS = {
     "yan": Variant(
         "baseline: Yan et al.'s two-stage transformer",
         {"architecture": "yan", "encoder_blocks": 6, "decoder_blocks": 3},
-        {"quick": {"encoder_blocks": 2, "decoder_blocks": 1, "joint_blocks": 1}},
+        {
+            "quick": {
+                "encoder_blocks": 2,
+                "decoder_blocks": 1,
+                "joint_blocks": 1,
+                "learning_rate": 6e-3,
+            }
+        },
         windows=(1,),
     ),
     "no-ame": Variant(
@@ -72,12 +79,12 @@ VARIANTS = {
     "windows-two": Variant("STFT windows L and 2L", windows=(1, 2)),
     "plus": Variant(
         "ours, beyond the paper: echo profiles, a dense network, a loss on distances",
-        {"architecture": "plus", "dropout": 0.15, "mirror": True, "rooms": True},
+        {"architecture": "plus", "dropout": 0.1, "mirror": True, "rooms": True},
         {
-            "quick": {"width": 192, "ffn_width": 384, "encoder_blocks": 2, "frames_in": 12}
-            | {"steps": 17_000, "batch": 128, "learning_rate": 2e-3},
+            "quick": {"width": 192, "ffn_width": 384, "encoder_blocks": 2, "frames_in": 8}
+            | {"steps": 18_000, "batch": 128, "learning_rate": 2e-3, "weight_decay": 0.4},
             "radar": {"width": 128, "ffn_width": 256, "encoder_blocks": 3}
-            | {"steps": 8000, "dropout": 0.6},
+            | {"steps": 8000, "dropout": 0.6, "weight_decay": 0.1},
         },
         windows=(4,),
         features="echoes",
