@@ -20,7 +20,7 @@ def draw_loss_curve(path: Path, losses: Array, *, simulated: bool) -> None:
     axes.fill_between(steps, low, high, alpha=0.25, linewidth=0, label="range over nearby steps")
     axes.plot(steps, mean, marker="." if len(steps) < 30 else "", label="mean")
     title = "Training loss" + (" (simulated audio)" if simulated else "")
-    axes.set(title=title, xlabel="step", ylabel="pose error + λ × confidence error", yscale="log")
+    axes.set(title=title, xlabel="step", ylabel="loss", yscale="log")
     axes.grid(which="both", alpha=0.25)
     axes.legend(frameon=False)
     with atomic(path) as temporary:
