@@ -1,17 +1,22 @@
 """The front end, from arrays to arrays."""
 
+import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..autograd import Array, Tensor, ops
+from ..autograd import Array, Backend, Tensor, ops
 from ..autograd.runtime import to_host
 from .devices import open_device
 from .errors import UserError
 from .layout import AMP_LAYOUT, Layout
+from .model.front_end import front_end
+from .plus.echoes import echo_profiles
 
 LARGEST_FILTERBANK = 100_000_000  # bands × window; the paper's largest is 4,915,200
+_one_at_a_time = threading.Lock()  # on a GPU
 
 
 def log_mel(
@@ -49,6 +54,15 @@ def multi_scale_log_mel(
     [(24, 4, 128), (12, 4, 256), (6, 4, 512)]
     """
     return _spectrograms(audio, layout.mel_scales, device)
+
+
+def features_of(audio: Array, layout: Layout, backend: Backend) -> list[Array]:
+    """What a model of `layout` takes, from (..., channels, samples). Threads may call this."""
+    if layout.front_end == "echoes":
+        return [echo_profiles(audio)]
+    with nullcontext() if backend.xp is np else _one_at_a_time:
+        signal = Tensor(backend.array(audio, np.float32), backend)
+        return [backend.implementation(to_host)(x.data) for x in front_end(signal, layout)]
 
 
 def _spectrograms(audio: ArrayLike, scales: Sequence[ops.MelScale], device: str) -> list[Array]:

@@ -10,7 +10,7 @@ import numpy as np
 from ...autograd import Array, Backend
 from ..errors import UserError
 from ..layout import Layout
-from ..model.front_end import features_of
+from ..spectrogram import features_of
 from .dataset import Dataset, Take
 
 CHUNK_FRAMES = 48  # audio is transformed in chunks, so that a device sees few distinct shapes
@@ -48,7 +48,7 @@ def _require_memory(size: int) -> None:
         if size > memory:
             raise UserError(
                 f"these takes need {size / 1e9:,.1f} GB of memory, and there are "
-                f"{memory / 1e9:,.1f} GB: use fewer minutes, or a data set in a folder"
+                f"{memory / 1e9:,.1f} GB: use fewer minutes"
             )
 
 

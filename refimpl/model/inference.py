@@ -9,8 +9,8 @@ from scipy.special import expit
 from ...autograd import Array, Tensor
 from ...autograd.runtime import Step, map_shards, record, to_host
 from ..errors import UserError
+from ..spectrogram import features_of
 from .base import PoseModel
-from .front_end import features_of
 
 # From a step's inputs on the device to the features of some of its windows.
 Features = Callable[[tuple[Array, ...], slice], Sequence[Tensor]]

@@ -9,7 +9,7 @@ from ..data.dataset import Dataset, lay_out
 from ..data.fill import Filler, allocate
 from .echoes import MIRROR_SIGNS, STILL
 
-ACROSS = np.array([1, -1, 1], np.float32)  # the mirror is the plane y = 0
+ACROSS = np.array([1, -1, 1], np.float32)  # the mirror stands across y, where people do on average
 EVERY = 4  # one take in so many is heard again in another room
 REVERBERATION = (0.005, 0.04)  # in a bin; about 0.015 where half of the sound is diffuse
 
@@ -28,6 +28,8 @@ def augmented(data: Dataset, *, mirror: bool, rooms: bool) -> Dataset:
     result = allocate(layout, takes)
     filler = Filler(layout, result.features, result.poses)
     opposite = layout.skeleton.indices(*map(_opposite, layout.skeleton.joints))
+    middles = data.poses[[take.start + take.frames // 2 for take in data.takes if take.frames]]
+    shift = 2 * np.nansum(middles[..., 1]) / max(np.isfinite(middles[..., 1]).sum(), 1)
     random = np.random.default_rng(0)
     for (take, elsewhere, image), target in zip(copies, takes, strict=True):
         rows = profiles[scale.rows(take.start) : scale.rows(take.start + take.frames)]
@@ -35,7 +37,8 @@ def augmented(data: Dataset, *, mirror: bool, rooms: bool) -> Dataset:
         if elsewhere:
             rows = _in_other_rooms(rows, random)
         if image:
-            rows, poses = rows * MIRROR_SIGNS[:, None], poses[:, :, opposite] * ACROSS
+            rows = rows * MIRROR_SIGNS[:, None]
+            poses = poses[:, :, opposite] * ACROSS + [0, shift, 0]
         filler.put_features(target.start, take.frames, [rows])
         filler.put_poses(target, poses)
     return replace(result, simulated=data.simulated)

@@ -50,7 +50,9 @@ def echo_profiles(audio: Array) -> Array:
 
     heard = np.abs(_analytic(earlier[..., :1, :])) ** 2
     taps = (_direct_sound(heard) + np.arange(ECHO_BINS * TAPS_PER_BIN) - LEAD) % PERIOD
-    level = np.sqrt(heard.sum(-1, keepdims=True) / 2 + TINY)  # so that no gain matters
+    # So that no gain matters. Half of the later period's energy is more only if the sound sets in.
+    onset = np.sum(np.abs(later[..., :1, :]) ** 2, -1, keepdims=True) / PERIOD
+    level = np.sqrt(np.maximum(heard.sum(-1, keepdims=True) / 2, onset) + TINY)
     still = scipy.fft.irfft((earlier + later) / 2 * _BASS)
     still = np.take_along_axis(still, taps[..., ::TAPS_PER_BIN], -1) / level
     echoes = np.take_along_axis(_analytic(later - earlier), taps, -1) / level
@@ -73,11 +75,16 @@ def _response(sound: Array) -> Array:
 
 
 def _slip(earlier: Array, later: Array) -> Array:
-    """The fraction of a sample that the player's clock gains on the recorder's in one period."""
+    """The samples that the player's clock gains on the recorder's in one period."""
     cross = np.sum(later * earlier.conj(), -2, keepdims=True)
-    weights = np.abs(cross) * _RADIANS
-    slope: Array = np.vecdot(weights, np.angle(cross)) / (np.vecdot(weights, _RADIANS) + TINY)
-    return slope[..., None]
+    slip = np.zeros((*cross.shape[:-1], 1), np.float32)
+    for bins in (PERIOD // 16, None):  # the bass first: its phase wraps only past 1,900 ppm
+        radians = _RADIANS[:bins]
+        left = cross[..., :bins] * np.exp(-1j * radians * slip)
+        weights = np.abs(left) * radians
+        slope = np.vecdot(weights, np.angle(left)) / (np.vecdot(weights, radians) + TINY)
+        slip += slope[..., None]
+    return slip
 
 
 def _analytic(response: Array) -> Array:

@@ -9,8 +9,8 @@ from ...autograd.runtime import gather
 from ..data.fill import samples_in
 from ..errors import UserError
 from ..model.base import PoseModel
-from ..model.front_end import features_of
 from ..model.inference import Estimate, Predictor
+from ..spectrogram import features_of
 
 BATCHES = (32, 4, 1)  # windows at once; few sizes, since a GPU records a graph for each
 

@@ -17,14 +17,13 @@ from ..errors import UserError
 from ..files import WriteError, require_space
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
-from ..plus.augment import augmented
 from ..progress import progress_bar
 from .batches import batches
 from .checkpoint import Progress, save_checkpoint
 from .interrupts import deferred_interrupt
 from .provenance import description_in
 from .schedule import Schedule
-from .start import fixed_settings, resume, start
+from .start import fixed_settings, lessons, resume, start
 from .step import training_step
 
 SECONDS_BETWEEN_READS = 0.25  # reading a loss makes the host wait for a GPU
@@ -57,13 +56,12 @@ def train(
     data.require_slots(config.slots)
     total = schedule.total_steps(sum(take.frames for take in data.takes))
     settings = fixed_settings(data, config, schedule, total)
-    if (schedule.mirror or schedule.rooms) and data.layout.front_end == "echoes":
-        data = augmented(data, mirror=schedule.mirror, rooms=schedule.rooms)
+    data, statistics = lessons(data, schedule)
     starts = data.window_starts(config.frames_in, data.layout.stride)
     if checkpoint and checkpoint.exists():
-        model, optimiser, losses = resume(data, checkpoint, schedule, settings, backend)
+        model, optimiser, losses = resume(data, statistics, checkpoint, schedule, settings, backend)
     else:
-        model, optimiser, losses = start(data, config, schedule, backend, init)
+        model, optimiser, losses = start(data, statistics, config, schedule, backend, init)
         model.learnt_from = [*(init.learnt_from if init else []), description_in(settings)]
     if len(losses) > total:
         raise UserError(f"{checkpoint} is at step {len(losses):,}, beyond the {total:,} asked for")

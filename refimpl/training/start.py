@@ -14,6 +14,8 @@ from ..data.moments import measure_statistics
 from ..errors import UserError
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
+from ..model.statistics import Statistics
+from ..plus.augment import augmented
 from .checkpoint import load_checkpoint
 from .provenance import describe_training_data
 from .schedule import Schedule
@@ -28,11 +30,24 @@ class State(NamedTuple):
     losses: list[float]
 
 
+def lessons(data: Dataset, schedule: Schedule) -> tuple[Dataset, Statistics]:
+    """What the steps draw from, and its statistics. The mean pose, a control, stays `data`'s."""
+    statistics = measure_statistics(data)
+    if not (schedule.mirror or schedule.rooms) or data.layout.front_end != "echoes":
+        return data, statistics
+    more = augmented(data, mirror=schedule.mirror, rooms=schedule.rooms)
+    return more, replace(measure_statistics(more), mean_pose=statistics.mean_pose)
+
+
 def start(
-    data: Dataset, config: ModelConfig, schedule: Schedule, backend: Backend, init: PoseModel | None
+    data: Dataset,
+    statistics: Statistics,
+    config: ModelConfig,
+    schedule: Schedule,
+    backend: Backend,
+    init: PoseModel | None,
 ) -> State:
     """Even with `init`, the means and the features' deviations are `data`'s: rooms differ."""
-    statistics = measure_statistics(data)
     if init:
         data.require_layout(init.layout)
         if replace(init.config, dropout=config.dropout) != config:
@@ -46,7 +61,12 @@ def start(
 
 
 def resume(
-    data: Dataset, checkpoint: Path, schedule: Schedule, settings: dict[str, Any], backend: Backend
+    data: Dataset,
+    new: Statistics,
+    checkpoint: Path,
+    schedule: Schedule,
+    settings: dict[str, Any],
+    backend: Backend,
 ) -> State:
     model, progress = load_checkpoint(checkpoint, backend)
     if progress is None:
@@ -55,7 +75,7 @@ def resume(
         if (now := settings.get(name)) != before:
             raise UserError(f"cannot resume {checkpoint}: its {name} was {before}, not {now}")
     data.require_layout(model.layout)
-    old, new = model.statistics, measure_statistics(data)
+    old = model.statistics
     means = zip(old.feature_means, new.feature_means, old.feature_deviations, strict=True)
     if any(np.any(np.abs(a - b) > SAME_MEAN * deviation) for a, b, deviation in means):
         raise UserError(f"cannot resume {checkpoint}: the features of its training data changed")

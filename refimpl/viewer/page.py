@@ -41,11 +41,12 @@ def _content(scene: Scene) -> dict[str, Any]:
         values = np.rint((poses - centre) * MILLIMETRES).clip(LOST + 1, -LOST - 1)
         return _packed(np.nan_to_num(values, nan=LOST), "<i2")
 
+    signal = "Moving echoes, by delay" if layout.front_end == "echoes" else "Log-mel spectrogram, W"
     return {
         "title": excerpt.take.name,
         "simulated": excerpt.data.simulated,
         "truthSource": excerpt.truth,
-        "signalName": "Log-mel spectrogram, W" if layout.sample_rate else "Features, first channel",
+        "signalName": signal if layout.sample_rate else "Features, first channel",
         "fps": layout.fps,
         "first": excerpt.shown.start,
         "frames": len(excerpt.shown),

@@ -16,7 +16,7 @@ from soundmhpe.refimpl.simulate.spheres import RADII
 
 PLUS = refimpl.VARIANTS["plus"]
 SPEAKERS, MICROPHONE = np.array([[-1, -0.25, 1], [-1, 0.25, 1]]), np.array([1.0, 0, 1])
-PLAYERS = [Player(0.0, 1.0), Player(1234.5, 1 + 1e-4), Player(3900.2, 1 - 1e-4)]
+PLAYERS = [Player(0.0, 1.0), Player(1234.5, 1 + 1e-4), Player(3900.2, 1 - 5e-4)]
 
 
 def rising_sphere(centre, player, speed=0.005, frames=8):
@@ -58,6 +58,23 @@ def test_the_recorders_gain_and_a_rows_neighbours_make_no_difference():
     assert np.abs(echo_profiles(0.01 * audio[None, :, 9600:])[0] - both[1:]).max() < 1e-3
 
 
+def test_the_sounds_onset_gives_no_larger_values_than_the_sound():
+    audio = rising_sphere(np.array([0.2, 0.9, 1.5]), PLAYERS[1])
+    usual = np.abs(echo_profiles(audio)[:, STILL]).max()
+    audio[:, :6000] = 0
+    assert np.abs(echo_profiles(audio)[:, STILL]).max() <= usual
+
+
+def test_the_mean_pose_is_that_of_the_recordings_and_not_of_their_images():
+    random = np.random.default_rng(0)
+    poses = np.tile(random.normal([0, 2, 0], size=(21, 3)), (8, 1, 1, 1))
+    take = refimpl.Recording("take", "A", [random.normal(size=(2, 14, 40))], poses)
+    preset, data = PLUS.preset("quick"), refimpl.from_features(PLUS.layout, [take])
+    schedule = replace(preset.schedule, steps=1, batch=2)
+    model, _ = refimpl.train(data, preset.model, schedule, progress=False)
+    assert np.allclose(model.statistics.mean_pose, poses[0, 0], atol=1e-6)
+
+
 def test_a_mirror_image_is_what_the_mirrored_scene_gives_and_is_marked():
     audio = rising_sphere(np.array([0.2, 0.9, 1.5]), PLAYERS[1])
     poses = np.random.default_rng(0).normal(size=(8, 2, 21, 3))
@@ -75,7 +92,8 @@ def test_a_mirror_image_is_what_the_mirrored_scene_gives_and_is_marked():
     assert np.abs(image - echo_profiles(audio))[:, :-1].max() < 1e-3
     assert np.array_equal(image[:, -1], -own[:, -1])
     left, right, head = refimpl.AMP_SKELETON.indices("LeftHand", "RightHand", "Head")
-    assert np.allclose(both.poses[8:, :, [left, head]], poses[:, :, [right, head]] * [1, -1, 1])
+    wanted = poses[:, :, [right, head]] * [1, -1, 1] + [0, 2 * poses[4, ..., 1].mean(), 0]
+    assert np.allclose(both.poses[8:, :, [left, head]], wanted, atol=1e-5)
 
 
 def test_other_rooms_change_only_the_still_sound_of_one_take_in_four():
