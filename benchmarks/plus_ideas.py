@@ -25,7 +25,13 @@ from soundmhpe.refimpl.simulate import TakePlan
 from soundmhpe.refimpl.variants import VARIANTS, Variant
 
 HELD_OUT = ["B2", "C1", "C4"]
-PLUS = VARIANTS["plus"]
+FINAL = VARIANTS["plus"]
+# Ideas are left out of this version, which is more cautious than the final one.
+PLUS = replace(
+    FINAL,
+    changes={**FINAL.changes, "rooms": 4, "dropout": 0.1},
+    by_preset={"quick": {**FINAL.by_preset["quick"], "steps": 18_000}},
+)
 
 
 class SquaredLoss(Plus):
@@ -67,15 +73,16 @@ TRANSFORMER = replace(
     by_preset={"quick": {"frames_in": PLUS.preset("quick").model.frames_in}},
 )
 ROWS = {
-    "plus": Row("`plus`", PLUS),
+    "plus": Row("`plus`", FINAL),
+    "start": Row("the starting point", PLUS),
     "echoes": Row(
         "log-mel at 4L, and so no mirror or other rooms", replace(PLUS, features="log-mel")
     ),
-    "still": Row("no still sound", plus_with(architecture="moving", rooms=False)),
+    "still": Row("no still sound", plus_with(architecture="moving", rooms=0)),
     "dense": Row("`quick`'s transformer, at its own batch and rate", TRANSFORMER),
     "distance": Row("the paper's loss", plus_with(architecture="squared")),
     "mirror": Row("no mirror images", plus_with(mirror=False)),
-    "rooms": Row("no other rooms", plus_with(rooms=False)),
+    "rooms": Row("no other rooms", plus_with(rooms=0)),
     "dropout": Row("no dropout", plus_with(dropout=0.0)),
     "context": Row("no context: 4 frames in", plus_with(frames_in=4)),
 }

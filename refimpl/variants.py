@@ -79,10 +79,10 @@ VARIANTS = {
     "windows-two": Variant("STFT windows L and 2L", windows=(1, 2)),
     "plus": Variant(
         "ours, beyond the paper: echo profiles, a dense network, a loss on distances",
-        {"architecture": "plus", "dropout": 0.1, "mirror": True, "rooms": True},
+        {"architecture": "plus", "mirror": True, "rooms": 12},
         {
             "quick": {"width": 192, "ffn_width": 384, "encoder_blocks": 2, "frames_in": 8}
-            | {"steps": 18_000, "batch": 128, "learning_rate": 2e-3, "weight_decay": 0.4},
+            | {"steps": 20_000, "batch": 128, "learning_rate": 2e-3, "weight_decay": 0.4},
             "radar": {"width": 128, "ffn_width": 256, "encoder_blocks": 3}
             | {"steps": 8000, "dropout": 0.6, "weight_decay": 0.1},
         },

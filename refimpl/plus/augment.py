@@ -10,19 +10,18 @@ from ..data.fill import Filler, allocate
 from .echoes import MIRROR_SIGNS, STILL
 
 ACROSS = np.array([1, -1, 1], np.float32)  # the mirror stands across y, where people do on average
-EVERY = 4  # one take in so many is heard again in another room
 REVERBERATION = (0.005, 0.04)  # in a bin; about 0.015 where half of the sound is diffuse
 
 
-def augmented(data: Dataset, *, mirror: bool, rooms: bool) -> Dataset:
-    """A copy of `data`'s takes, then some again in other `rooms`, then all those in a `mirror`.
+def augmented(data: Dataset, *, mirror: bool, rooms: int) -> Dataset:
+    """A copy of `data`'s takes, one in `rooms` again elsewhere, then all those in a `mirror`.
 
     A mirror image is marked as such, so a rig that is not symmetric is not mislearnt. Another room
     is noise on the still sound, which teaches the model to trust that only in the room it knows.
     """
     layout, (scale,), (profiles,) = data.layout, data.layout.scales, data.features
     sources = [(take, False) for take in data.takes]
-    sources += [(take, True) for take in data.takes[::EVERY] if rooms]
+    sources += [(take, True) for take in (data.takes[::rooms] if rooms else ())]
     copies = [(*source, image) for image in (False, True)[: 1 + mirror] for source in sources]
     takes = lay_out(layout, [(t.name, t.group, t.frames, t.people) for t, _, _ in copies])
     result = allocate(layout, takes)

@@ -79,9 +79,7 @@ def test_a_mirror_image_is_what_the_mirrored_scene_gives_and_is_marked():
     audio = rising_sphere(np.array([0.2, 0.9, 1.5]), PLAYERS[1])
     poses = np.random.default_rng(0).normal(size=(8, 2, 21, 3))
     takes = [refimpl.Recording(name, name, [echo_profiles(audio)], poses) for name in "AB"]
-    both = augmented(
-        refimpl.from_features(PLUS.layout, takes).split("A")[0], mirror=True, rooms=False
-    )
+    both = augmented(refimpl.from_features(PLUS.layout, takes).split("A")[0], mirror=True, rooms=0)
     assert [take.group for take in both.takes] == ["B", "B"]
 
     own, image = np.split(both.features[0], 2)
@@ -100,7 +98,7 @@ def test_other_rooms_change_only_the_still_sound_of_one_take_in_four():
     random = np.random.default_rng(0)
     rows, poses = random.normal(size=(8, 6, 14, 40)), random.normal(size=(8, 24, 1, 21, 3))
     takes = [refimpl.Recording(str(i), "A", [rows[i]], poses[i]) for i in range(8)]
-    more = augmented(refimpl.from_features(PLUS.layout, takes), mirror=False, rooms=True)
+    more = augmented(refimpl.from_features(PLUS.layout, takes), mirror=False, rooms=4)
     sources = [*range(8), 0, 4]
     assert np.allclose(more.poses.reshape(10, 24, 1, 21, 3), poses[sources])
     change = more.features[0].reshape(10, 6, 14, 40) - rows[sources]
