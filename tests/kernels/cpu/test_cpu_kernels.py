@@ -177,6 +177,17 @@ def test_standardise(seed, axes):
     assert_stands_in(ops.standardise, [x], random, mean=mean, deviation=deviation, dtype="f4")
 
 
+@given(seeds, st.integers(1, 6))
+def test_joint_distance(seed, joints):
+    random = np.random.default_rng(seed)
+    targets = random.standard_normal((3, 2, 2, 3 * joints), np.float32)
+    targets[random.random(targets.shape) < 0.1] = np.nan
+    slots = np.array([[2, 0], [-1, 1], [-1, -1]], np.int32)
+    settings = {"targets": targets, "slots": slots, "count": np.array(7, np.float32)}
+    poses, root = random.standard_normal((3, 3, 2, 3 * joints)), random.integers(joints, size=2)
+    assert_stands_in(ops.joint_distance, [poses], random, **settings, root=tuple(root.tolist()))
+
+
 @given(seeds, st.sampled_from([0.0, 0.3, 0.9]), st.booleans())
 def test_dropout(seed, rate, shared):
     random = np.random.default_rng(seed)
