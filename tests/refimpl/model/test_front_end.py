@@ -9,8 +9,9 @@ from toy import CONFIG
 from soundmhpe.autograd import REFERENCE, Tensor, ops
 from soundmhpe.refimpl import Predictor, SoundMHPE
 from soundmhpe.refimpl.layout import audio_layout
-from soundmhpe.refimpl.model.front_end import features_of, front_end
+from soundmhpe.refimpl.model.front_end import front_end
 from soundmhpe.refimpl.plus.echoes import echo_profiles
+from soundmhpe.refimpl.spectrogram import features_of
 
 AUDIO = np.random.default_rng(0).standard_normal((1, 4, 9600), np.float32)
 LAYOUTS = {

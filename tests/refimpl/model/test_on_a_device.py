@@ -12,7 +12,7 @@ from toy import CONFIG
 from soundmhpe.autograd import Backend, Tensor, ops, runtime
 from soundmhpe.refimpl import Predictor, SoundMHPE
 from soundmhpe.refimpl.layout import audio_layout
-from soundmhpe.refimpl.model.front_end import features_of
+from soundmhpe.refimpl.spectrogram import features_of
 
 AUDIO = np.random.default_rng(0).standard_normal((2, 4, 9600))
 LOG_MEL, ECHOES = audio_layout((1,)), audio_layout((4,), "echoes")
