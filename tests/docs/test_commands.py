@@ -80,9 +80,15 @@ SCALED = {
     "python benchmarks/plus_ideas.py*": "--device cpu --minutes 1 --steps 1",
 }
 # These take seconds, so each runs only where it is first met. Its constants are changed too,
-# among them the goals for speed, which a test does not judge.
+# among them the goals for speed, which a test does not judge. Nor can it judge memory, since a
+# child's peak starts from pytest's own.
 RUN_ONCE = {
-    "prediction": {"STARTS": 1, "LEAST_SPEED": 0, "LATEST_FIRST_POSE": np.inf},
+    "prediction": {
+        "STARTS": 1,
+        "LEAST_SPEED": 0,
+        "LATEST_FIRST_POSE": np.inf,
+        "MOST_MEGABYTES": np.inf,
+    },
     "round_trip": {},
     "scaling": {"GROWTH": 1, "OTHER_VARIANTS": {"plus": VARIANTS["plus"]}},
     "walkthrough": {"TEST_MINUTES": 0.06},
