@@ -14,15 +14,15 @@ import numpy as np
 
 from soundmhpe import refimpl
 from soundmhpe.autograd import Array, Tensor, ops
-from soundmhpe.refimpl.architectures import ARCHITECTURES
 from soundmhpe.refimpl.cli import plain_errors
 from soundmhpe.refimpl.cli.options import add_device
+from soundmhpe.refimpl.features.echoes import STILL
 from soundmhpe.refimpl.model.decoder import Prediction
 from soundmhpe.refimpl.model.loss import BatchSize
-from soundmhpe.refimpl.plus.echoes import STILL
-from soundmhpe.refimpl.plus.network import Plus
 from soundmhpe.refimpl.simulate import TakePlan
 from soundmhpe.refimpl.variants import VARIANTS, Variant
+from soundmhpe.refimpl.variants.architectures import ARCHITECTURES
+from soundmhpe.refimpl.variants.plus.network import Plus
 
 HELD_OUT = ["B2", "C1", "C4"]
 FINAL = VARIANTS["plus"]

@@ -16,9 +16,9 @@ import numpy as np
 import soundfile
 
 from soundmhpe.refimpl import AMP_LAYOUT, evaluate, load_model, open_dataset, open_device
-from soundmhpe.refimpl.data.manifest import read_manifest
 from soundmhpe.refimpl.data.sources import open_sources
-from soundmhpe.refimpl.sync.alignment import align
+from soundmhpe.refimpl.data.sync.alignment import align
+from soundmhpe.refimpl.formats.manifest import read_manifest
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 import lab

@@ -23,13 +23,13 @@ import soundfile
 
 from soundmhpe import refimpl
 from soundmhpe.refimpl.cli import main as soundmhpe
-from soundmhpe.refimpl.data.bvh import read_bvh
 from soundmhpe.refimpl.data.moments import measure_statistics
 from soundmhpe.refimpl.evaluation import evaluate as evaluation
 from soundmhpe.refimpl.evaluation.scores import Scores
-from soundmhpe.refimpl.pictures.animation import draw_animation
-from soundmhpe.refimpl.pictures.loss_curve import draw_loss_curve
+from soundmhpe.refimpl.formats.bvh import read_bvh
 from soundmhpe.refimpl.training.recipe import SWITCHES
+from soundmhpe.refimpl.views.animation import draw_animation
+from soundmhpe.refimpl.views.loss_curve import draw_loss_curve
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 import lab

@@ -12,7 +12,8 @@ from pathlib import Path
 from soundmhpe.refimpl import PRESETS, claim_folder, metrics_table, new_folder
 from soundmhpe.refimpl.cli import plain_errors
 from soundmhpe.refimpl.cli.options import add_device, add_variant, open_and_announce
-from soundmhpe.refimpl.data.wifi import describe_oracle, open_wifi
+from soundmhpe.refimpl.data.wifi import open_wifi
+from soundmhpe.refimpl.evaluation.oracle import describe_oracle
 from soundmhpe.refimpl.experiments.wifi import compare_on_wifi, train_on_wifi, wifi_preset
 
 

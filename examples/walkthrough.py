@@ -20,16 +20,16 @@ from soundmhpe.autograd.ops.matching import match, matching_costs
 from soundmhpe.refimpl import AMP_LAYOUT, AMP_SKELETON, PoseModel
 from soundmhpe.refimpl.cli import plain_errors
 from soundmhpe.refimpl.evaluation.attention import cross_attention
+from soundmhpe.refimpl.features.probe import sweep
 from soundmhpe.refimpl.model.decoder import decoder_groupings
 from soundmhpe.refimpl.model.encoder import encoder_groupings
 from soundmhpe.refimpl.model.loss import CONFIDENCE_WEIGHT
-from soundmhpe.refimpl.pictures import lesson
 from soundmhpe.refimpl.recording import FPS, PERIOD, SAMPLE_RATE
 from soundmhpe.refimpl.simulate import room, sound
 from soundmhpe.refimpl.simulate.subjects import SUBJECTS, bodies
 from soundmhpe.refimpl.simulate.takes import TakePlan, perform
-from soundmhpe.refimpl.sync.probe import sweep
 from soundmhpe.refimpl.training.recipe import variant_of
+from soundmhpe.refimpl.views import lesson
 
 PAPER = refimpl.ModelConfig()
 # Two people of group A, who are not trained on, for as long as the paper's window.

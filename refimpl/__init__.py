@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .architectures import build_model as build_model
     from .data.dataset import Dataset as Dataset
     from .data.features import Recording as Recording
     from .data.features import from_features as from_features
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from .model.loss import set_loss as set_loss
     from .model.network import SoundMHPE as SoundMHPE
     from .presets import PRESETS as PRESETS
+    from .schedule import Schedule as Schedule
     from .simulate import plan_takes as plan_takes
     from .simulate import render_take as render_take
     from .skeleton import AMP_SKELETON as AMP_SKELETON
@@ -39,11 +39,11 @@ if TYPE_CHECKING:
     from .training.folder import new_folder as new_folder
     from .training.loop import train as train
     from .training.run import train_and_report as train_and_report
-    from .training.schedule import Schedule as Schedule
     from .variants import VARIANTS as VARIANTS
+    from .variants.architectures import build_model as build_model
 
 _MODULES = {
-    ".architectures": ["build_model"],
+    ".variants.architectures": ["build_model"],
     ".data.dataset": ["Dataset"],
     ".data.features": ["Recording", "from_features"],
     ".data.folder": ["open_dataset"],
@@ -68,7 +68,7 @@ _MODULES = {
     ".training.folder": ["claim_folder", "new_folder"],
     ".training.loop": ["train"],
     ".training.run": ["train_and_report"],
-    ".training.schedule": ["Schedule"],
+    ".schedule": ["Schedule"],
     ".variants": ["VARIANTS"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from ..autograd.ops import MelScale
 from .errors import UserError
+from .features.front_ends import FRONT_ENDS, FrontEnd
 from .recording import CHANNELS, FPS, SAMPLE_RATE
 from .skeleton import AMP_SKELETON, Skeleton
 
 BANDS = 128  # B, for a window of L; it scales with the window
-ECHO_CHANNELS, ECHO_BINS = 14, 40  # of a row of echo profiles
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,16 @@ class Layout:
     sample_rate: int | None = None
     front_end: str = "log-mel"
 
+    def __post_init__(self) -> None:
+        if self.front_end not in [*FRONT_ENDS]:
+            raise UserError(
+                f"there is no front end {self.front_end!r}: use {', '.join(FRONT_ENDS)}"
+            )
+
+    @property
+    def transform(self) -> FrontEnd:
+        return FRONT_ENDS[self.front_end]
+
     @property
     def stride(self) -> int:
         """Windows start on multiples of this many frames, where every scale starts a row."""
@@ -46,7 +56,7 @@ class Layout:
 
     @property
     def audio_channels(self) -> int:
-        return self.channels if self.front_end == "log-mel" else CHANNELS
+        return CHANNELS if self.transform.ambisonic else self.channels
 
     def tokens(self, frames: int) -> int:
         """In so many frames: one for each row and channel of each scale."""
@@ -65,10 +75,9 @@ class Layout:
 
 def audio_layout(windows: Sequence[float], front_end: str = "log-mel") -> Layout:
     """The paper's recordings, through STFT `windows` given in units of L."""
-    echoes = front_end == "echoes"
-    scales = tuple(Scale(k, ECHO_BINS if echoes else round(k * BANDS)) for k in windows)
-    channels = {"log-mel": CHANNELS, "intensity": CHANNELS + 3, "echoes": ECHO_CHANNELS}[front_end]
-    return Layout(AMP_SKELETON, FPS, channels, scales, SAMPLE_RATE, front_end)
+    chosen = FRONT_ENDS[front_end]
+    scales = tuple(Scale(k, chosen.width or round(k * BANDS)) for k in windows)
+    return Layout(AMP_SKELETON, FPS, chosen.channels, scales, SAMPLE_RATE, front_end)
 
 
 AMP_LAYOUT = audio_layout((1, 2, 4))

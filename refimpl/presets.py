@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from .model.config import ModelConfig
-from .training.schedule import Schedule
+from .schedule import Schedule
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,6 @@ from ..autograd.runtime import to_host
 from .devices import open_device
 from .errors import UserError
 from .layout import AMP_LAYOUT, Layout
-from .model.front_end import front_end
-from .plus.echoes import echo_profiles
 
 LARGEST_FILTERBANK = 100_000_000  # bands × window; the paper's largest is 4,915,200
 _one_at_a_time = threading.Lock()  # on a GPU
@@ -58,11 +56,12 @@ def multi_scale_log_mel(
 
 def features_of(audio: Array, layout: Layout, backend: Backend) -> list[Array]:
     """What a model of `layout` takes, from (..., channels, samples). Threads may call this."""
-    if layout.front_end == "echoes":
-        return [echo_profiles(audio)]
+    if layout.transform.on_host:
+        return [layout.transform.on_host(audio)]
     with nullcontext() if backend.xp is np else _one_at_a_time:
         signal = Tensor(backend.array(audio, np.float32), backend)
-        return [backend.implementation(to_host)(x.data) for x in front_end(signal, layout)]
+        features = [layout.transform(signal, scale).data for scale in layout.mel_scales]
+        return list(map(backend.implementation(to_host), features))
 
 
 def _spectrograms(audio: ArrayLike, scales: Sequence[ops.MelScale], device: str) -> list[Array]:

@@ -6,7 +6,7 @@ import numpy as np
 from toy import CONFIG, toy_data
 
 from soundmhpe.refimpl import Predictor, Schedule, load_model, train
-from soundmhpe.refimpl.sync.probe import sweep
+from soundmhpe.refimpl.features.probe import sweep
 from soundmhpe.refimpl.training.provenance import training_groups
 
 STORED = Path(__file__).parent / "stored"

@@ -22,10 +22,10 @@ from ...autograd import Array, Backend
 from ...autograd.ops.spectral import POWER_FLOOR
 from ..errors import UserError
 from ..files import atomic, digest, require_space, stamp
+from ..formats.manifest import Entry, Manifest
 from ..layout import Layout
 from .dataset import Dataset, Take, lay_out
 from .fill import Filler, array_shapes
-from .manifest import Entry, Manifest
 
 VERSION = 2  # raise it with any change to the file's layout, or to how its values are computed
 _COUNT, _VALUE = np.dtype("<i8"), np.dtype("<f4")

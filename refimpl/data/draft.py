@@ -5,8 +5,8 @@ from collections import defaultdict
 from itertools import zip_longest
 from pathlib import Path
 
-from . import poses, sound_file
-from .manifest import FORMAT, to_toml
+from ..formats import poses, sound_file
+from ..formats.manifest import FORMAT, to_toml
 
 SPLIT_SIZE = 2 * 10**9  # bytes, at which recorders go on in another file
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...autograd import Array
 from ..errors import UserError
+from ..formats.arrays import as_float32, checked_poses
 from ..layout import Layout
 from .dataset import Dataset, lay_out
 from .fill import Filler, allocate
@@ -43,31 +44,6 @@ def from_features(layout: Layout, takes: Iterable[Recording]) -> Dataset:
         filler.put_features(take.start, take.frames, recording.features)
         filler.put_poses(take, recording.poses)
     return data
-
-
-def as_float32(values: Array, what: str) -> Array:
-    """Real numbers as float32, where those out of its range become infinite."""
-    array = np.asarray(values)
-    if array.dtype.kind not in "biuf":
-        raise UserError(f"{what} must be real numbers, not {array.dtype}")
-    with np.errstate(over="ignore"):
-        return array.astype(np.float32, copy=False)
-
-
-def checked_poses(values: Array, joints: int, source: str) -> Array:
-    """As float32 (frames, people, `joints`, 3). A joint that lacks one coordinate is lost."""
-    poses = as_float32(values, f"{source}: the poses")
-    if poses.shape[2:] != (joints, 3):
-        raise UserError(
-            f"{source}: the poses have shape {poses.shape}, not (frames, people, {joints}, 3)"
-        )
-    if (infinite := np.isinf(poses)).any():
-        frame = np.argwhere(infinite)[0, 0]
-        raise UserError(f"{source}: a joint is infinite in frame {frame}; a lost joint is NaN")
-    lost = np.isnan(poses)
-    if (lost[..., 1:] == lost[..., :1]).all():  # as usual, which spares a copy
-        return poses
-    return np.where(lost.any(-1, keepdims=True), np.nan, poses)
 
 
 def _checked(take: Recording, layout: Layout) -> Recording:

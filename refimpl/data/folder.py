@@ -8,16 +8,16 @@ import numpy as np
 
 from ...autograd import Array, Backend
 from ..errors import UserError
+from ..formats.audio import Audio
+from ..formats.manifest import Entry, Manifest, read_manifest, subjects_in_two_groups
+from ..formats.poses import frame_middles, poses_at
 from ..layout import Layout
-from ..sync.alignment import align
-from .audio import Audio
 from .cache import Cache, locked
 from .dataset import Dataset, Take, lay_out
 from .fill import CHUNK_FRAMES, samples_in, whole_strides
-from .manifest import Entry, Manifest, read_manifest, subjects_in_two_groups
 from .parallel import for_each
-from .poses import frame_middles, poses_at
 from .sources import about, open_sources
+from .sync.alignment import align
 
 PIECE_FRAMES = 4 * CHUNK_FRAMES  # read at once; the pieces of one long take go to all cores
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...autograd import Array
 from ..errors import UserError
+from ..formats.arrays import as_float32, checked_poses
+from ..formats.table import read_columns
 from ..skeleton import Skeleton, chains
-from .features import as_float32, checked_poses
-from .table import read_columns
 
 MARS_SKELETON = Skeleton(
     joints=(

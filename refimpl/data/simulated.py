@@ -13,12 +13,12 @@ import soundfile
 from ...autograd import Array, Backend
 from ..errors import UserError
 from ..files import require_space
+from ..formats.manifest import MANIFEST, Entry, Manifest, write_manifest
 from ..layout import Layout
 from ..recording import CHANNELS, FPS, SAMPLE_RATE, SAMPLES_PER_FRAME
 from ..skeleton import AMP_SKELETON
 from .dataset import Dataset, lay_out
 from .fill import Filler, allocate
-from .manifest import MANIFEST, Entry, Manifest, write_manifest
 from .parallel import for_each
 
 if TYPE_CHECKING:

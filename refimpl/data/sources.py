@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UserError
+from ..formats.audio import Audio, open_audio
+from ..formats.capture import Capture
+from ..formats.manifest import Entry, Manifest
+from ..formats.poses import read_pose_file, require_equal_lengths
 from ..layout import Layout
-from .audio import Audio, open_audio
-from .capture import Capture
-from .manifest import Entry, Manifest
-from .poses import read_pose_file, require_equal_lengths
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,16 +14,12 @@ from scipy.optimize import linear_sum_assignment
 
 from ...autograd import Array
 from ..errors import UserError
-from ..evaluation.evaluate import predict_windows, scored_windows, true_poses
-from ..evaluation.metrics import distances
-from ..evaluation.scores import MILLIMETRES
 from ..files import atomic, digest, reading, require_space, stamp
+from ..formats.arrays import checked_poses
 from ..layout import Layout, Scale
-from ..model.base import PoseModel
 from ..skeleton import Skeleton, chains
 from .cache import locked
 from .dataset import Dataset, lay_out
-from .features import checked_poses
 from .parallel import for_each
 
 WIFI_SKELETON = Skeleton(
@@ -114,30 +110,6 @@ def csi_features(csi: Array) -> Array:
     return np.concatenate([np.abs(csi), phases], -1, dtype=np.float32).reshape(-1, TOKENS, WIDTH)
 
 
-def oracle_mpjpe(model: PoseModel, data: Dataset) -> float:
-    """MPJPE in millimetres as Yan et al. publish it, where the truth chooses the predictions.
-
-    In each frame the nearest person and slot are paired, then the nearest of the rest, whatever
-    the confidences. Errors are averaged within a frame, then over frames.
-    """
-    starts, per_frame = scored_windows(data, model.config), []
-    for part, (poses, _) in predict_windows(model, data, starts):
-        truth = true_poses(data, model.config, starts[part])
-        costs = np.ma.masked_invalid(distances(truth[:, :, None], poses[:, None])).mean(-1)
-        costs = np.moveaxis(costs.filled(np.inf), 3, 1).reshape(-1, *costs.shape[1:3])
-        frames, errors = np.arange(len(costs)), []
-        for _ in range(truth.shape[1]):
-            person, slot = divmod(costs.reshape(len(costs), -1).argmin(1), costs.shape[2])
-            errors.append(costs[frames, person, slot])
-            costs[frames, person] = costs[frames, :, slot] = np.inf
-        per_frame.append(np.ma.masked_invalid(errors).mean(0).compressed())
-    return float(np.concatenate(per_frame).mean(dtype=float)) * MILLIMETRES
-
-
-def describe_oracle(millimetres: float) -> str:
-    return f"Oracle MPJPE (the truth picks the nearest slot, as published): {millimetres:.1f} mm"
-
-
 def _runs(folder: Path, group: str) -> list[list[str]]:
     """The names in a group's list, in order of time, cut wherever a frame is missing."""
     path = folder / f"{group}_data/{group}_data_list.txt"
@@ -178,7 +150,8 @@ def _read_poses(paths: Sequence[Path], lengths: Sequence[int]) -> Array:
     for end, length in zip(np.cumsum(lengths), lengths, strict=True):
         last = np.full_like(poses[0, : max(map(len, frames[end - length : end]))], np.nan)
         for index in range(end - length, end):
-            gaps = np.nan_to_num(distances(frames[index][:, None], last), nan=10).sum(-1)
+            apart = np.linalg.norm(frames[index][:, None] - last, axis=-1)
+            gaps = np.nan_to_num(apart, nan=10).sum(-1)
             places = linear_sum_assignment(gaps)[1]
             poses[index, places] = last[places] = frames[index]
     return poses

@@ -7,8 +7,9 @@ from typing import Any
 
 from ...autograd import Backend
 from ..data.dataset import Dataset
-from ..data.wifi import WIFI_FRAMES, oracle_mpjpe
+from ..data.wifi import WIFI_FRAMES
 from ..errors import UserError
+from ..evaluation.oracle import oracle_mpjpe
 from ..evaluation.scores import NAMES
 from ..presets import Preset
 from ..training.checkpoint import load_model

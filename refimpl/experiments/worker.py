@@ -11,13 +11,13 @@ from ..data.dataset import Dataset
 from ..errors import UserError
 from ..evaluation.evaluate import evaluate, scored_windows
 from ..layout import Layout
-from ..pictures.attention import draw_attention
 from ..training.checkpoint import load_model
 from ..training.folder import CHECKPOINT, METRICS, OPTIONS, FolderInUse, RunFolder, hold_folder
 from ..training.folds import Fold, load_folds, of_group, simulate_tests
 from ..training.loop import train
 from ..training.run import follow_recipe
 from ..variants import VARIANTS
+from ..views.attention import draw_attention
 from .grid import ATTENTION, Grid, Run, turn_at
 from .report import write_report
 

@@ -11,7 +11,6 @@ from ..errors import UserError
 from ..layout import AMP_LAYOUT, Layout
 from .config import ModelConfig
 from .decoder import Prediction
-from .front_end import front_end
 from .loss import BatchSize, set_loss
 from .statistics import Statistics
 
@@ -69,7 +68,7 @@ class PoseModel(ABC):
 
     def front_end(self, audio: Tensor) -> list[Tensor]:
         """(windows, channels, samples) to the features of each scale."""
-        return front_end(audio, self.layout)
+        return [self.layout.transform(audio, scale) for scale in self.layout.mel_scales]
 
     def standardise(self, features: Sequence[Tensor]) -> list[Tensor]:
         return [

@@ -42,7 +42,7 @@ class Predictor:
         layout, scale = model.layout, model.layout.mel_scales[0]
         samples = layout.scales[0].rows(model.config.frames_in) * scale.window
         shapes: list[Shape] = [(layout.audio_channels, samples)]
-        if layout.front_end == "echoes":  # they are made on the host, so outside the recording
+        if layout.transform.on_host:  # so outside the recorded step
             predict = cls(model, cls.from_features(model).features, shapes)
             predict.prepare = lambda sent: features_of(sent[0], layout, model.backend)
             return predict

@@ -6,11 +6,11 @@ import numpy as np
 
 from ...autograd import Backend
 from ...autograd.optimiser import adamw
-from ..architectures import build_model
 from ..data.fill import samples_in
 from ..layout import Layout
 from ..model.config import ModelConfig
 from ..model.inference import Predictor
+from ..variants.architectures import build_model
 from . import routines
 from .findings import EXACT, Finding, fetch, largest_error, normal, relative_error, worst
 from .training import Training, clear_cut

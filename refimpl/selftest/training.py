@@ -4,7 +4,6 @@ import numpy as np
 
 from ...autograd import Array, Backend
 from ...autograd.optimiser import AdamW, AdamWSettings
-from ..architectures import build_model
 from ..data.dataset import Dataset
 from ..data.feed import Feed
 from ..layout import Layout, Scale
@@ -13,6 +12,7 @@ from ..model.inference import Predictor
 from ..model.network import SoundMHPE
 from ..skeleton import AMP_SKELETON
 from ..training.step import training_step
+from ..variants.architectures import build_model
 from .findings import EXACT, fetch, normal
 
 FRAMES, PEOPLE = 40, 3

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.bvh import read_bvh
 from ..errors import UserError
 from ..files import stamp
+from ..formats.bvh import read_bvh
 from ..recording import FPS
 from ..skeleton import AMP_SKELETON
 from .placement import Walks, smoothstep

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ..features.probe import sweep_spectrum
 from ..recording import PERIOD, SAMPLE_RATE
-from ..sync.probe import sweep_spectrum
 
 SWEEP = PERIOD // 2  # bin k sounds at sample k, so half of each period is silent
 FREQUENCIES = np.fft.rfftfreq(PERIOD, 1 / SAMPLE_RATE)

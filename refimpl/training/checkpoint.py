@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from ...autograd import REFERENCE, Array, Backend
-from ..architectures import architecture_of, build_model
 from ..errors import UserError
 from ..files import atomic, read_npz
 from ..layout import Layout, Scale
@@ -19,6 +18,7 @@ from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from ..model.statistics import Statistics
 from ..skeleton import Skeleton
+from ..variants.architectures import architecture_of, build_model
 from .provenance import description_in
 
 FORMAT, VERSION = "soundmhpe-checkpoint", 2  # version 1 lacks only fields that have defaults

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from ...autograd import Backend
 from ..data.dataset import Dataset
 from ..data.folder import open_dataset
-from ..data.manifest import read_manifest
 from ..data.simulated import simulated_dataset
 from ..errors import UserError
+from ..formats.manifest import read_manifest
 from ..layout import Layout
 from ..simulate import TakePlan, plan_takes
 from .recipe import Recipe

@@ -18,11 +18,11 @@ from ..files import WriteError, require_space
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from ..progress import progress_bar
+from ..schedule import Schedule
 from .batches import batches
 from .checkpoint import Progress, save_checkpoint
 from .interrupts import deferred_interrupt
 from .provenance import description_in
-from .schedule import Schedule
 from .start import fixed_settings, lessons, resume, start
 from .step import training_step
 

@@ -9,10 +9,10 @@ from ..data.dataset import Dataset
 from ..evaluation.evaluate import evaluate, scored_windows
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
+from ..schedule import Schedule
 from .folder import ANIMATION, CHECKPOINT, LOSS_CURVE, METRICS, RunFolder
 from .loop import train
 from .recipe import Recipe
-from .schedule import Schedule
 from .timing import timed
 
 
@@ -29,8 +29,8 @@ def train_and_report(
     accepted: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
     """Leave a checkpoint, `metrics.json`, the loss curve and an animation; return the metrics."""
-    from ..pictures.animation import draw_animation  # matplotlib takes a second to import
-    from ..pictures.loss_curve import draw_loss_curve
+    from ..views.animation import draw_animation  # matplotlib takes a second to import
+    from ..views.loss_curve import draw_loss_curve
 
     scored_windows(test, config)  # a test set that cannot be scored is refused before training
     with timed(folder):

@@ -8,17 +8,17 @@ import numpy as np
 
 from ...autograd import Backend
 from ...autograd.optimiser import AdamW, AdamWSettings
-from ..architectures import build_model
 from ..data.dataset import Dataset
 from ..data.moments import measure_statistics
 from ..errors import UserError
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from ..model.statistics import Statistics
-from ..plus.augment import augmented
+from ..schedule import Schedule
+from ..variants.architectures import build_model
+from ..variants.plus.augment import augmented
 from .checkpoint import load_checkpoint
 from .provenance import describe_training_data
-from .schedule import Schedule
 
 SAME_MEAN = 0.01  # deviations; far more than devices' rounding differs by
 SAME_POSE = 1e-5  # metres; likewise for poses that another machine has simulated

@@ -30,8 +30,8 @@ from manual import PAGES, ROOT, SCRIPTS
 
 from soundmhpe.refimpl import VARIANTS, cli
 from soundmhpe.refimpl.crosscheck import make_case
-from soundmhpe.refimpl.data.manifest import read_manifest
-from soundmhpe.refimpl.pictures import animation
+from soundmhpe.refimpl.formats.manifest import read_manifest
+from soundmhpe.refimpl.views import animation
 
 COMMANDS = [module.name for module in pkgutil.iter_modules(cli.commands.__path__)]
 WIFI = "tests/refimpl/data/test_wifi.py::"

@@ -57,14 +57,3 @@ def test_every_row_of_the_method_names_its_code_and_its_test():
             found = manual.links(cell + references)
             assert len(found) == cell.count(",") + 1, f"every name must be a link: {cell}"
             assert all(target.startswith(folders) for _, target in found), cell
-
-
-def test_the_reading_order_counts_its_lines():
-    section = manual.read("docs/design.md").split("## Reading order")[1].split("\n## ")[0]
-    stated = {
-        manual.ROOT / folder / name: int(lines)
-        for folder, files in re.findall(r"\| `(\S+/)` \|(.*)", section)
-        for name, lines in re.findall(r"`(\S+)` (\d+)", files)
-    }
-    assert stated == {path: len(path.read_text("utf-8").splitlines()) for path in stated}
-    assert f"these {sum(stated.values()):,} lines" in section

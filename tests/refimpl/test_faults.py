@@ -21,11 +21,11 @@ from tqdm import tqdm
 from soundmhpe import refimpl
 from soundmhpe.refimpl import Schedule, UserError, files, open_device, simulate
 from soundmhpe.refimpl.cli import main, plain_errors
-from soundmhpe.refimpl.pictures import animation, loss_curve
 from soundmhpe.refimpl.training import loop
 from soundmhpe.refimpl.training.checkpoint import load_checkpoint
 from soundmhpe.refimpl.training.recipe import Recipe
 from soundmhpe.refimpl.training.step import training_step
+from soundmhpe.refimpl.views import animation, loss_curve
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /dev/full, /proc and fork")
 DATA, SHORT = toy_data(12), Schedule(steps=8, batch=3, learning_rate=1e-2)

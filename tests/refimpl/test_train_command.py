@@ -10,8 +10,8 @@ import pytest
 from soundmhpe import refimpl
 from soundmhpe.refimpl.cli import main
 from soundmhpe.refimpl.devices import why_no_gpu
-from soundmhpe.refimpl.pictures import animation
 from soundmhpe.refimpl.training.folds import find_group
+from soundmhpe.refimpl.views import animation
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TINY = ["--device", "cpu", "--minutes", "0.2", "--steps", "2"]

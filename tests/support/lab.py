@@ -11,11 +11,11 @@ import scipy.signal
 import soundfile
 import soxr
 
+from soundmhpe.refimpl.features.probe import start_mark
 from soundmhpe.refimpl.simulate import room, sound
 from soundmhpe.refimpl.simulate.subjects import SUBJECTS, bodies
 from soundmhpe.refimpl.simulate.takes import TakePlan, perform
 from soundmhpe.refimpl.skeleton import AMP_SKELETON
-from soundmhpe.refimpl.sync.probe import start_mark
 
 RATE, FPS = 48_000, 120
 LIMBS = ["Shoulder", "UArm", "FArm", "Hand"], ["Thigh", "Shin", "Foot", "Toe"]

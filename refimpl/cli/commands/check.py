@@ -19,8 +19,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from ...data.draft import draft_manifest
-    from ...data.manifest import MANIFEST
     from ...files import atomic
+    from ...formats.manifest import MANIFEST
 
     folder, manifest = options.folder, options.folder / MANIFEST
     if not folder.is_dir():
@@ -38,7 +38,7 @@ def run(options: Namespace) -> int:
             + draft_manifest(folder)
         )
 
-    from ...check.report import check_dataset
+    from ...data.check.report import check_dataset
 
     report = check_dataset(folder, progress=sys.stderr.isatty())
     for line in (*report.notes, *(f"finding: {finding}" for finding in report.findings)):

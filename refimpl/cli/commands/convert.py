@@ -16,9 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     import numpy as np
 
-    from ...data.conventions import parse_unit
-    from ...data.poses import read_pose_file
     from ...files import destination
+    from ...formats.conventions import parse_unit
+    from ...formats.poses import read_pose_file
     from ...skeleton import AMP_SKELETON
 
     unit = None if options.unit is None else parse_unit(options.unit)

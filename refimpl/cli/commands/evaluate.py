@@ -47,8 +47,9 @@ def open_data(folder: Path, model: "PoseModel", cache: Path | None) -> "Dataset"
 
 
 def _score(options: Namespace) -> dict[str, Any]:
-    from ...data.wifi import WIFI_LAYOUT, describe_oracle, oracle_mpjpe
+    from ...data.wifi import WIFI_LAYOUT
     from ...evaluation.evaluate import evaluate
+    from ...evaluation.oracle import describe_oracle, oracle_mpjpe
     from ...evaluation.table import metrics_table
     from ...training.checkpoint import load_model
     from ...training.provenance import training_groups

@@ -30,8 +30,8 @@ def add_tracking(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ...data.audio import open_audio
     from ...files import destination
+    from ...formats.audio import open_audio
     from ...progress import progress_bar
     from ...tracking.output import WRITERS
     from ...tracking.tracker import Tracker

@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ...sync.probe import write_probe
+    from ...formats.probe_file import write_probe
 
     write_probe(
         options.out, minutes=options.minutes, level=options.level, overwrite=options.overwrite

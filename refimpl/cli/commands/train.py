@@ -93,7 +93,7 @@ def _go_on(out: Path, given: dict[str, Any]) -> tuple["Recipe", "PoseModel | Non
 
 
 def _announce(recipe: "Recipe", init: "PoseModel | None") -> None:
-    from ...architectures import build_model
+    from ...variants.architectures import build_model
 
     config, schedule = recipe.settings.model, recipe.settings.schedule
     model = init or build_model(config, VARIANTS[recipe.variant].layout)

@@ -12,7 +12,7 @@ from .predict import add_tracking
 
 if TYPE_CHECKING:
     from ...model.base import PoseModel
-    from ...viewer.excerpt import Excerpt
+    from ...views.viewer.excerpt import Excerpt
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,8 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from ...files import destination
     from ...training.checkpoint import load_model
-    from ...viewer.page import render_page
-    from ...viewer.scene import build_scene
+    from ...views.viewer.page import render_page
+    from ...views.viewer.scene import build_scene
 
     name = "-".join(filter(None, [options.source[0].absolute().stem, options.take]))
     out = options.out or Path(re.sub(r"[^\w.-]+", "-", name) + ".html")
@@ -53,7 +53,7 @@ def run(options: Namespace) -> None:
 
 
 def _excerpt(options: Namespace, model: "PoseModel") -> "Excerpt":
-    from ...viewer.excerpt import from_audio, from_take
+    from ...views.viewer.excerpt import from_audio, from_take
 
     first, *others = options.source
     stretch = {"start": options.start, "duration": options.duration}

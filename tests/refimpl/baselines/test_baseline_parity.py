@@ -10,12 +10,12 @@ from soundmhpe.autograd.ops.choosing import best
 from soundmhpe.autograd.ops.matching import ABSENT
 from soundmhpe.autograd.optimiser import AdamW, AdamWSettings
 from soundmhpe.refimpl import Layout, ModelConfig, Predictor, Scale, Skeleton
-from soundmhpe.refimpl.architectures import build_model
 from soundmhpe.refimpl.data.feed import Feed
 from soundmhpe.refimpl.model.statistics import Statistics
 from soundmhpe.refimpl.selftest.findings import EXACT, normal
 from soundmhpe.refimpl.selftest.training import random_data
 from soundmhpe.refimpl.training.step import training_step
+from soundmhpe.refimpl.variants.architectures import build_model
 
 torch = pytest.importorskip("torch")
 theirs = pytest.importorskip("torch_baselines")

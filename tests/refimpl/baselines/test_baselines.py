@@ -10,15 +10,14 @@ import toy
 from soundmhpe.autograd import Tensor
 from soundmhpe.kernels.cpu import threads
 from soundmhpe.refimpl import Predictor, Scale, Schedule, UserError, evaluate, load_model, train
-from soundmhpe.refimpl.architectures import build_model
 from soundmhpe.refimpl.data.wifi import WIFI_LAYOUT
 from soundmhpe.refimpl.devices import open_device
-from soundmhpe.refimpl.model.front_end import front_end
 from soundmhpe.refimpl.selftest.baselines import BASELINE_LAYOUT, BASELINES
 from soundmhpe.refimpl.selftest.findings import EXACT, normal, relative_error
 from soundmhpe.refimpl.selftest.training import Training, random_data
 from soundmhpe.refimpl.training.checkpoint import save_checkpoint
 from soundmhpe.refimpl.variants import VARIANTS
+from soundmhpe.refimpl.variants.architectures import build_model
 
 CPU = open_device("cpu")
 LAYOUT = replace(toy.LAYOUT, scales=(Scale(1, 8),))
@@ -104,7 +103,7 @@ def test_the_papers_size_is_as_documented_and_takes_audio(name, count):
 def test_intensity_points_at_a_plane_waves_source():
     layout, direction = VARIANTS["shibata"].layout, np.array([2, -3, 6]) / 7
     audio = np.outer([1, *direction], normal((2400,), float))
-    (features,) = front_end(Tensor(audio, EXACT), layout)
+    features = layout.transform(Tensor(audio, EXACT), layout.mel_scales[0])
     areas = layout.mel_scales[0].filters.sum(1)
     assert np.allclose(features.data[0, 4:] / areas, direction[:, None])
 

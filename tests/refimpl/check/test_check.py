@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from soundmhpe.refimpl.check.report import check_dataset
 from soundmhpe.refimpl.cli import main
+from soundmhpe.refimpl.data.check.report import check_dataset
 from soundmhpe.refimpl.simulate.takes import TakePlan, render_take
 
 MANIFEST = """format = 1

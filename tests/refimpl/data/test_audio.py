@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from soundmhpe.refimpl.data.audio import open_audio
 from soundmhpe.refimpl.errors import UserError
+from soundmhpe.refimpl.formats.audio import open_audio
 
 SAMPLES = np.arange(40, dtype="<i2").reshape(10, 4) * 100
 PCM = struct.pack("<HHIIHH", 1, 4, 48_000, 384_000, 8, 16)

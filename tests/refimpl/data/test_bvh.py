@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from soundmhpe.refimpl.data.bvh import read_bvh
-from soundmhpe.refimpl.data.poses import read_pose_file
 from soundmhpe.refimpl.errors import UserError
+from soundmhpe.refimpl.formats.bvh import read_bvh
+from soundmhpe.refimpl.formats.poses import read_pose_file
 from soundmhpe.refimpl.skeleton import AMP_SKELETON
 
 # A T-pose in centimetres, y up, facing +z.

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import soundfile
 
-from soundmhpe.refimpl.data.audio import open_audio
-from soundmhpe.refimpl.data.manifest import read_manifest
-from soundmhpe.refimpl.data.poses import read_pose_file
 from soundmhpe.refimpl.errors import UserError
+from soundmhpe.refimpl.formats.audio import open_audio
+from soundmhpe.refimpl.formats.manifest import read_manifest
+from soundmhpe.refimpl.formats.poses import read_pose_file
 from soundmhpe.refimpl.skeleton import AMP_SKELETON
 
 WORDS = [b"", b"nan", b"-inf", b"1e38", b"1e400", b"9" * 400, b"-1", b"0", b'"', b"{", b"}", b"\n"]

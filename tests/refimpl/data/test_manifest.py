@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soundmhpe.refimpl.data.manifest import Entry, Manifest, read_manifest, write_manifest
 from soundmhpe.refimpl.errors import UserError
+from soundmhpe.refimpl.formats.manifest import Entry, Manifest, read_manifest, write_manifest
 
 BY_HAND = """format = 1
 sync = "claps"

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from soundmhpe.refimpl.cli import main
-from soundmhpe.refimpl.data.poses import read_pose_file
 from soundmhpe.refimpl.errors import UserError
+from soundmhpe.refimpl.formats.poses import read_pose_file
 from soundmhpe.refimpl.skeleton import AMP_SKELETON
 
 POSES = lab.moving(0.1)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from soundmhpe.refimpl.data.poses import frame_middles, interpolate, read_pose_file, read_poses
 from soundmhpe.refimpl.errors import UserError
+from soundmhpe.refimpl.formats.poses import frame_middles, interpolate, read_pose_file, read_poses
 from soundmhpe.refimpl.layout import AMP_LAYOUT
 
 JOINTS = AMP_LAYOUT.skeleton.joints

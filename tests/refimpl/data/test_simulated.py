@@ -10,10 +10,10 @@ from tqdm import tqdm
 from soundmhpe.autograd import REFERENCE, Tensor, ops
 from soundmhpe.refimpl import simulate
 from soundmhpe.refimpl.data import parallel
-from soundmhpe.refimpl.data.audio import open_audio
 from soundmhpe.refimpl.data.folder import open_dataset
 from soundmhpe.refimpl.data.simulated import simulated_dataset, write_simulation
 from soundmhpe.refimpl.errors import UserError
+from soundmhpe.refimpl.formats.audio import open_audio
 from soundmhpe.refimpl.layout import AMP_LAYOUT
 
 PLANS = simulate.plan_takes(minutes=0.08, placement="free", take_seconds=0.5)  # of 10 frames

@@ -10,8 +10,8 @@ import soundfile
 from soundmhpe.autograd import REFERENCE, ops
 from soundmhpe.refimpl.data.cache import Cache
 from soundmhpe.refimpl.data.folder import open_dataset
-from soundmhpe.refimpl.data.manifest import Entry, read_manifest
 from soundmhpe.refimpl.errors import UserError
+from soundmhpe.refimpl.formats.manifest import Entry, read_manifest
 from soundmhpe.refimpl.layout import AMP_LAYOUT, Layout, Scale
 
 SMALL = replace(AMP_LAYOUT, scales=(Scale(1, 4),), sample_rate=2000)

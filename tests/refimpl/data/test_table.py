@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from soundmhpe.refimpl.data.table import read_columns
 from soundmhpe.refimpl.errors import UserError
+from soundmhpe.refimpl.formats.table import read_columns
 
 
 def read(tmp_path, content, **settings):

@@ -7,7 +7,9 @@ import pytest
 from soundmhpe.refimpl import Estimate, ModelConfig, Recording, SoundMHPE, UserError, from_features
 from soundmhpe.refimpl.cli import main
 from soundmhpe.refimpl.data import wifi
-from soundmhpe.refimpl.data.wifi import WIFI_LAYOUT, csi_features, open_wifi, oracle_mpjpe
+from soundmhpe.refimpl.data.wifi import WIFI_LAYOUT, csi_features, open_wifi
+from soundmhpe.refimpl.evaluation import oracle
+from soundmhpe.refimpl.evaluation.oracle import oracle_mpjpe
 
 h5py = pytest.importorskip("h5py")
 
@@ -124,7 +126,7 @@ def test_the_oracle_ignores_confidence_and_gives_a_slot_to_one_person(monkeypatc
     ]
     slots = standing(0.2, 5, 0.9).swapaxes(0, 1)
     estimate = Estimate(np.stack([slots, slots]), np.array([[0, 1, 0]] * 2))
-    monkeypatch.setattr(wifi, "predict_windows", lambda *_: [(slice(None), estimate)])
+    monkeypatch.setattr(oracle, "predict_windows", lambda *_: [(slice(None), estimate)])
     model = SoundMHPE(ModelConfig(8, 1, 1, 3, 4, 4, heads=1, ffn_width=8), WIFI_LAYOUT)
     expected = ((100 + 900) / 2 + 100) / 2
     assert oracle_mpjpe(model, from_features(WIFI_LAYOUT, takes)) == pytest.approx(expected, 1e-5)

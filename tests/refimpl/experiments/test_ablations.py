@@ -12,9 +12,9 @@ from emulator.checks import assert_passed
 from soundmhpe.autograd import Tensor
 from soundmhpe.refimpl import VARIANTS, UserError, build_model, load_model, open_device
 from soundmhpe.refimpl.cli import main
-from soundmhpe.refimpl.pictures import animation
 from soundmhpe.refimpl.selftest.steps import compare_training
 from soundmhpe.refimpl.training.recipe import sensor_preset, variant_of
+from soundmhpe.refimpl.views import animation
 
 # At the paper's size: each scale's rows and bands; the sizes of TSA's and of FSA's groups; the
 # number of queries; and how many of them a query sees in MSA and in ISA.

@@ -7,7 +7,7 @@ from toy import CONFIG, LAYOUT, toy_data
 from soundmhpe.refimpl import SoundMHPE
 from soundmhpe.refimpl.crosscheck import make_case
 from soundmhpe.refimpl.evaluation.attention import CrossAttention, cross_attention
-from soundmhpe.refimpl.pictures import attention
+from soundmhpe.refimpl.views import attention
 
 
 def test_the_weights_are_those_of_pytorch():

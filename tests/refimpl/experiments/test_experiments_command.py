@@ -13,10 +13,10 @@ import pytest
 from soundmhpe.refimpl import PRESETS, VARIANTS
 from soundmhpe.refimpl.cli import main
 from soundmhpe.refimpl.evaluation.scores import NAMES
-from soundmhpe.refimpl.pictures import animation, loss_curve
 from soundmhpe.refimpl.training import folds, run
 from soundmhpe.refimpl.training.folder import hold_folder
 from soundmhpe.refimpl.training.recipe import Recipe
+from soundmhpe.refimpl.views import animation, loss_curve
 
 TINY = ["--device", "cpu", "--minutes", "0.18", "--steps", "2"]
 GRID = ["experiments", "--out", "grid", *TINY]

@@ -8,9 +8,8 @@ from toy import CONFIG
 
 from soundmhpe.autograd import REFERENCE, Tensor, ops
 from soundmhpe.refimpl import Predictor, SoundMHPE
+from soundmhpe.refimpl.features.echoes import echo_profiles
 from soundmhpe.refimpl.layout import audio_layout
-from soundmhpe.refimpl.model.front_end import front_end
-from soundmhpe.refimpl.plus.echoes import echo_profiles
 from soundmhpe.refimpl.spectrogram import features_of
 
 AUDIO = np.random.default_rng(0).standard_normal((1, 4, 9600), np.float32)
@@ -34,7 +33,7 @@ def expected_features(name):
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_every_way_gives_the_features_that_the_layout_names(name):
     layout, expected, backend = LAYOUTS[name], expected_features(name), replace(REFERENCE)
-    tensors = front_end(Tensor(AUDIO, backend), layout)
+    tensors = [layout.transform(Tensor(AUDIO, backend), scale) for scale in layout.mel_scales]
     assert all(x.backend is backend for x in tensors)
     arrays = features_of(AUDIO[0].astype(float), layout, backend)
     for tensor, array, right in zip(tensors, arrays, expected, strict=True):

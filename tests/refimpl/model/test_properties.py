@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from soundmhpe.autograd import Tensor, backward, ops
 from soundmhpe.autograd.optimiser import AdamW, AdamWSettings
 from soundmhpe.refimpl import Predictor, Scale, SoundMHPE
-from soundmhpe.refimpl.architectures import ARCHITECTURES, build_model
 from soundmhpe.refimpl.devices import open_device
 from soundmhpe.refimpl.model.loss import set_loss
+from soundmhpe.refimpl.variants.architectures import ARCHITECTURES, build_model
 
 EXACT = open_device("reference", "float64")
 randoms = st.integers(0, 2**32 - 1).map(np.random.default_rng)

@@ -9,10 +9,10 @@ from toy import CONFIG, toy_data
 from soundmhpe import refimpl
 from soundmhpe.autograd import Tensor, ops
 from soundmhpe.autograd.ops.distance import SOFTENING
-from soundmhpe.refimpl.plus.augment import augmented
-from soundmhpe.refimpl.plus.echoes import FLOOR, LEAD, STILL, TAPS_PER_BIN, echo_profiles
+from soundmhpe.refimpl.features.echoes import FLOOR, LEAD, STILL, TAPS_PER_BIN, echo_profiles
 from soundmhpe.refimpl.simulate.sound import Player, Spheres, record
 from soundmhpe.refimpl.simulate.spheres import RADII
+from soundmhpe.refimpl.variants.plus.augment import augmented
 
 PLUS = refimpl.VARIANTS["plus"]
 SPEAKERS, MICROPHONE = np.array([[-1, -0.25, 1], [-1, 0.25, 1]]), np.array([1.0, 0, 1])

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy.signal import butter, sosfiltfilt
 
-from soundmhpe.refimpl.sync.clock import NotSynchronised, fit_clock
-from soundmhpe.refimpl.sync.watching import impacts
+from soundmhpe.refimpl.data.sync.clock import NotSynchronised, fit_clock
+from soundmhpe.refimpl.data.sync.watching import impacts
 
 CLAPS = np.array([20, 20.6, 21.5, 1210, 1210.7, 1211.1])
 

@@ -5,9 +5,9 @@ import soundfile
 from scipy.signal import fftconvolve, resample
 
 from soundmhpe.refimpl.cli import main
-from soundmhpe.refimpl.data.audio import open_audio
+from soundmhpe.refimpl.data.sync.listening import listen
+from soundmhpe.refimpl.formats.audio import open_audio
 from soundmhpe.refimpl.simulate import probe, room
-from soundmhpe.refimpl.sync.listening import listen
 
 SWEEPING = 71 * 4096 / 48_000  # six seconds, in whole periods
 

@@ -7,8 +7,8 @@ import pytest
 from soundmhpe.autograd import REFERENCE, Tensor, ops
 from soundmhpe.refimpl.cli import main
 from soundmhpe.refimpl.data.folder import open_dataset, open_take
-from soundmhpe.refimpl.data.manifest import read_manifest
 from soundmhpe.refimpl.errors import UserError
+from soundmhpe.refimpl.formats.manifest import read_manifest
 from soundmhpe.refimpl.layout import AMP_LAYOUT
 
 MANIFEST = 'format = 1\n[[take]]\naudio = ["1.wav", "2.wav"]\nposes = "{}"\ngroup = "A"\n{}\n'

@@ -13,9 +13,9 @@ from PIL import Image
 from soundmhpe import refimpl
 from soundmhpe.refimpl.cli import main
 from soundmhpe.refimpl.tracking.tracks import Tracks
-from soundmhpe.refimpl.viewer.excerpt import Excerpt
-from soundmhpe.refimpl.viewer.page import render_page
-from soundmhpe.refimpl.viewer.scene import Scene
+from soundmhpe.refimpl.views.viewer.excerpt import Excerpt
+from soundmhpe.refimpl.views.viewer.page import render_page
+from soundmhpe.refimpl.views.viewer.scene import Scene
 
 pytestmark = pytest.mark.slow
 

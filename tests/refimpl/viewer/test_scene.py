@@ -8,8 +8,8 @@ from soundmhpe import refimpl
 from soundmhpe.refimpl.cli import main
 from soundmhpe.refimpl.tracking.tracker import Tracker
 from soundmhpe.refimpl.tracking.tracks import Tracks
-from soundmhpe.refimpl.viewer import excerpt
-from soundmhpe.refimpl.viewer.scene import build_scene
+from soundmhpe.refimpl.views.viewer import excerpt
+from soundmhpe.refimpl.views.viewer.scene import build_scene
 
 SCALES = tuple(refimpl.Scale(k, 8) for k in (0.5, 1, 4))
 LAYOUT = refimpl.Layout(refimpl.AMP_SKELETON, 20, 4, SCALES, 8000)

@@ -12,10 +12,10 @@ from ..errors import UserError
 from ..files import read_npz
 from ..layout import Layout
 from ..skeleton import AMP_SKELETON, Skeleton
+from .arrays import checked_poses
 from .bvh import read_bvh
 from .capture import Capture
 from .conventions import require_joints, sample
-from .features import checked_poses
 from .motive import read_motive
 from .stretches import stretches
 

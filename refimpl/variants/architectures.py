@@ -1,15 +1,15 @@
 """From a configuration to its network."""
 
-from ..autograd import REFERENCE, Backend
-from .baselines.shibata import Shibata
-from .baselines.yan import Yan
-from .errors import UserError
-from .layout import AMP_LAYOUT, Layout
-from .model.base import PoseModel
-from .model.config import ModelConfig
-from .model.network import SoundMHPE
-from .model.statistics import Statistics
+from ...autograd import REFERENCE, Backend
+from ..errors import UserError
+from ..layout import AMP_LAYOUT, Layout
+from ..model.base import PoseModel
+from ..model.config import ModelConfig
+from ..model.network import SoundMHPE
+from ..model.statistics import Statistics
 from .plus.network import Plus
+from .shibata import Shibata
+from .yan import Yan
 
 ARCHITECTURES: dict[str, type[PoseModel]] = {
     SoundMHPE.architecture: SoundMHPE,

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ...autograd import Array
-from ..data.audio import open_audio
-from ..data.dataset import Dataset, Take, lay_out
-from ..data.fill import CHUNK_FRAMES, Filler, allocate, samples_in, whole_strides
-from ..data.manifest import read_manifest
-from ..data.poses import interpolate, read_pose_file
-from ..errors import UserError
-from ..layout import Layout
-from ..model.base import PoseModel
-from ..tracking.windows import hop_frames
+from ....autograd import Array
+from ...data.dataset import Dataset, Take, lay_out
+from ...data.fill import CHUNK_FRAMES, Filler, allocate, samples_in, whole_strides
+from ...errors import UserError
+from ...formats.audio import open_audio
+from ...formats.manifest import read_manifest
+from ...formats.poses import interpolate, read_pose_file
+from ...layout import Layout
+from ...model.base import PoseModel
+from ...tracking.windows import hop_frames
 
 MOST_FRAMES = 24_000  # on one page: 20 minutes at 20 fps
 log = logging.getLogger(__name__)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.manifest import Entry, Manifest, read_manifest, subjects_in_two_groups
-from ..data.parallel import for_each
-from ..data.poses import poses_at
-from ..data.sources import Sources, open_sources
-from ..errors import UserError
-from ..layout import AMP_LAYOUT
+from ...errors import UserError
+from ...formats.manifest import Entry, Manifest, read_manifest, subjects_in_two_groups
+from ...formats.poses import poses_at
+from ...layout import AMP_LAYOUT
+from ..parallel import for_each
+from ..sources import Sources, open_sources
 from ..sync.alignment import Alignment, align, usable_audio
 from ..sync.clock import Clock, NotSynchronised
 from ..sync.listening import listen

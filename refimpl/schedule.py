@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from ..errors import UserError
+from .errors import UserError
 
 FRAMES_PER_WINDOW = 8  # an epoch draws one window for this many frames
 WARM_UP = 0.1  # of a one-cycle schedule's steps

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...autograd import Array
-from ..evaluation.evaluate import predict_windows, true_poses
-from ..evaluation.metrics import distances, root_relative_errors
-from ..evaluation.pairing import THRESHOLD, pair_with_people
-from ..evaluation.scores import MILLIMETRES
-from ..model.base import PoseModel
-from ..tracking.identities import Identities
-from ..tracking.tracks import Tracks
-from ..tracking.windows import hop_frames
+from ....autograd import Array
+from ...evaluation.evaluate import predict_windows, true_poses
+from ...evaluation.metrics import distances, root_relative_errors
+from ...evaluation.pairing import THRESHOLD, pair_with_people
+from ...evaluation.scores import MILLIMETRES
+from ...model.base import PoseModel
+from ...tracking.identities import Identities
+from ...tracking.tracks import Tracks
+from ...tracking.windows import hop_frames
 from .excerpt import Excerpt
 
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...autograd import Array
-from ..data.capture import Capture
-from ..data.stretches import stretches
-from ..errors import UserError
-from ..skeleton import Skeleton
+from ....autograd import Array
+from ...errors import UserError
+from ...formats.capture import Capture
+from ...formats.stretches import stretches
+from ...skeleton import Skeleton
 from .clock import spaced
 
 HANDS = ("LeftHand", "RightHand")

@@ -5,10 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from ...autograd import Array
-from ..data.conventions import infer_up, typical
-from ..data.stretches import stretches
-from ..skeleton import AMP_SKELETON
+from ....autograd import Array
+from ...formats.conventions import infer_up, typical
+from ...formats.stretches import stretches
+from ...skeleton import AMP_SKELETON
 from .wording import when
 
 LONGEST_BONE = 0.65  # metres: the thigh of someone 2.4 m tall

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ...autograd import Array
-from ..data.sources import Sources
-from ..errors import UserError
+from ....autograd import Array
+from ...errors import UserError
+from ..sources import Sources
 from .clock import Clock, Fit, NotSynchronised, fit_clock
 from .watching import clapper_claps, hand_claps
 

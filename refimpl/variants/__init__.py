@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from .presets import PRESETS, Preset
+from ..presets import PRESETS, Preset
 
 if TYPE_CHECKING:
-    from .layout import Layout
+    from ..layout import Layout
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Variant:
 
     @property
     def layout(self) -> "Layout":
-        from .layout import audio_layout  # which loads SciPy, as a command's help must not
+        from ..layout import audio_layout  # which loads SciPy, as a command's help must not
 
         return audio_layout(self.windows, self.features)
 

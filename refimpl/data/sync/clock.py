@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...autograd import Array
-from ..errors import UserError
+from ....autograd import Array
+from ...errors import UserError
 
 LARGEST_DRIFT = 500e-6  # quartz clocks differ by up to about 150 ppm
 QUICKEST = 0.15  # seconds from one clap to the next

@@ -8,11 +8,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.signal import butter, fftconvolve, sosfilt
 
-from ...autograd import Array
-from ..data.audio import Audio
-from ..data.stretches import stretches
-from ..recording import PERIOD, SAMPLE_RATE
-from . import probe
+from ....autograd import Array
+from ...features import probe
+from ...formats.audio import Audio
+from ...formats.stretches import stretches
+from ...recording import PERIOD, SAMPLE_RATE
 from .clock import QUICKEST, spaced
 
 RATE = 12_000  # claps and marks lie below 4 kHz

@@ -1,6 +1,6 @@
 """Times as a finding gives them."""
 
-from ...autograd import Array
+from ....autograd import Array
 
 
 def when(spans: Array) -> str:

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...autograd import Array
-from ..data.dataset import Dataset, lay_out
-from ..data.fill import Filler, allocate
-from .echoes import MIRROR_SIGNS, STILL
+from ....autograd import Array
+from ...data.dataset import Dataset, lay_out
+from ...data.fill import Filler, allocate
+from ...features.echoes import MIRROR_SIGNS, STILL
 
 ACROSS = np.array([1, -1, 1], np.float32)  # the mirror stands across y, where people do on average
 REVERBERATION = (0.005, 0.04)  # in a bin; about 0.015 where half of the sound is diffuse

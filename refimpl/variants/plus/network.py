@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from ...autograd import Array, Scope, Tensor, ops
-from ...autograd.ops.matching import match
-from ..layout import Layout
-from ..model.base import PoseModel
-from ..model.config import ModelConfig
-from ..model.decoder import Prediction
-from ..model.layers import FeedForward, Linear
-from ..model.loss import CONFIDENCE_WEIGHT, BatchSize
+from ....autograd import Array, Scope, Tensor, ops
+from ....autograd.ops.matching import match
+from ...layout import Layout
+from ...model.base import PoseModel
+from ...model.config import ModelConfig
+from ...model.decoder import Prediction
+from ...model.layers import FeedForward, Linear
+from ...model.loss import CONFIDENCE_WEIGHT, BatchSize
 
 
 class Plus(PoseModel):

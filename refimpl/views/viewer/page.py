@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd import Array
-from ..evaluation.scores import MILLIMETRES
+from ....autograd import Array
+from ...evaluation.scores import MILLIMETRES
 from .scene import Scene
 
 LOST = -32768  # among coordinates, which are int16 millimetres from the scene's centre
@@ -41,7 +41,7 @@ def _content(scene: Scene) -> dict[str, Any]:
         values = np.rint((poses - centre) * MILLIMETRES).clip(LOST + 1, -LOST - 1)
         return _packed(np.nan_to_num(values, nan=LOST), "<i2")
 
-    signal = "Moving echoes, by delay" if layout.front_end == "echoes" else "Log-mel spectrogram, W"
+    signal = layout.transform.caption
     return {
         "title": excerpt.take.name,
         "simulated": excerpt.data.simulated,

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...autograd import Array
-from ..data.audio import Audio
-from ..data.stretches import stretches
+from ....autograd import Array
+from ...formats.audio import Audio
+from ...formats.stretches import stretches
 from ..sync import listening
 from ..sync.alignment import Alignment
 from .wording import when

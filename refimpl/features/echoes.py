@@ -9,11 +9,11 @@ import numpy as np
 import scipy.fft
 
 from ...autograd import Array
-from ..layout import ECHO_BINS
 from ..recording import CHANNELS, PERIOD, SAMPLES_PER_FRAME
-from ..sync.probe import sweep_spectrum
+from .probe import sweep_spectrum
 
 ROW = 4 * SAMPLES_PER_FRAME  # samples: two periods, and some to spare
+ECHO_BINS = 40
 TAPS_PER_BIN = 8  # 5.7 cm of path
 LEAD = 16  # taps kept from before the direct sound
 QUIET = slice(16, 512)  # taps before the direct sound, in which only reverberation is heard

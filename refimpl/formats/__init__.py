@@ -1,0 +1,1 @@
+"""Bytes to arrays: audio, motion capture, tables and the manifest."""
