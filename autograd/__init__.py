@@ -11,7 +11,7 @@ from .backend import REFERENCE, Array, Backend
 from .gradcheck import gradcheck
 from .parameters import Parameters, Scope
 from .tape import backward, gradients
-from .tensor import Operation, Tensor
+from .tensor import Operation, Tensor, no_grad
 
 __all__ = [
     "REFERENCE",
@@ -24,5 +24,6 @@ __all__ = [
     "backward",
     "gradcheck",
     "gradients",
+    "no_grad",
     "ops",
 ]

@@ -1,7 +1,6 @@
 """A model's parameters, as named views of one flat buffer."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -101,18 +100,6 @@ class Parameters:
         """After a training step with this loss and gradient norm."""
         for running in self.running.values():
             self.backend.implementation(follow)(running.average, running.latest, loss, norm)
-
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
-        """Within this, the parameters start no graph, so activations are not kept."""
-        before = {tensor: tensor.requires_grad for tensor in self.tensors.values()}
-        for tensor in before:
-            tensor.requires_grad = False
-        try:
-            yield
-        finally:
-            for tensor, required in before.items():
-                tensor.requires_grad = required
 
 
 def _require_shapes(shapes: Mapping[str, tuple[int, ...]], named: Mapping[str, Array]) -> None:

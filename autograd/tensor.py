@@ -1,6 +1,8 @@
 """Tensors, and the operations that link them into a graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import count
 from typing import Any
 
@@ -11,6 +13,17 @@ Backward = Callable[[Array], Sequence[Array]]
 Result = tuple[Array, Backward]
 
 _serials = count()
+_recording = ContextVar("recording", default=True)
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """Within this, and in this thread alone, no graph is built, so activations are not kept."""
+    token = _recording.set(False)
+    try:
+        yield
+    finally:
+        _recording.reset(token)
 
 
 class Tensor:
@@ -53,6 +66,6 @@ class Operation:
         function = backend.implementation(self.definition)
         data, backward = function(*[tensor.data for tensor in inputs], **settings)
         result = Tensor(data, backend)
-        if any(tensor.requires_grad for tensor in inputs):
+        if _recording.get() and any(tensor.requires_grad for tensor in inputs):
             result.requires_grad, result.inputs, result.backward = True, inputs, backward
         return result

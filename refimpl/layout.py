@@ -3,22 +3,28 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 from ..autograd.ops import MelScale
 from .errors import UserError
 from .features.front_ends import FRONT_ENDS, FrontEnd
 from .recording import CHANNELS, FPS, SAMPLE_RATE
+from .schema import Within, require_limits
 from .skeleton import AMP_SKELETON, Skeleton
 
 BANDS = 128  # B, for a window of L; it scales with the window
+LARGEST_FILTERBANK = 100_000_000  # bands × window; the paper's largest is 4,915,200
 
 
 @dataclass(frozen=True)
 class Scale:
     """One stream of features (rows, channels, `width`), with a row every `frames` pose frames."""
 
-    frames: float
-    width: int
+    frames: Annotated[float, Within(0.0001, 10_000)]
+    width: Annotated[int, Within(1, 1_000_000)]
+
+    def __post_init__(self) -> None:
+        require_limits(self)
 
     def rows(self, frames: int) -> int:
         return round(frames / self.frames)
@@ -29,17 +35,20 @@ class Layout:
     """With a `sample_rate`, the features are made from audio at that rate, by `front_end`."""
 
     skeleton: Skeleton
-    fps: float
-    channels: int
-    scales: tuple[Scale, ...]
-    sample_rate: int | None = None
+    fps: Annotated[float, Within(0.001, 100_000)]
+    channels: Annotated[int, Within(1, 100_000)]
+    scales: Annotated[tuple[Scale, ...], Within(1, 100)]
+    sample_rate: Annotated[int | None, Within(1, 10_000_000)] = None
     front_end: str = "log-mel"
 
     def __post_init__(self) -> None:
+        require_limits(self)
         if self.front_end not in [*FRONT_ENDS]:
             raise UserError(
                 f"there is no front end {self.front_end!r}: use {', '.join(FRONT_ENDS)}"
             )
+        for scale in self.mel_scales if self.sample_rate else ():
+            require_filterbank(scale)
 
     @property
     def transform(self) -> FrontEnd:
@@ -70,6 +79,15 @@ class Layout:
         return tuple(
             MelScale(self.sample_rate, round(scale.frames * per_frame), scale.width)
             for scale in self.scales
+        )
+
+
+def require_filterbank(scale: MelScale) -> None:
+    sizes = scale.sample_rate, scale.window, scale.mels
+    if min(sizes) < 1 or scale.window * scale.mels > LARGEST_FILTERBANK:
+        raise UserError(
+            "sample_rate, window and mels must be positive, "
+            f"and window × mels at most {LARGEST_FILTERBANK:,}: they are {sizes}"
         )
 
 

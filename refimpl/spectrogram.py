@@ -11,9 +11,8 @@ from ..autograd import Array, Backend, Tensor, ops
 from ..autograd.runtime import to_host
 from .devices import open_device
 from .errors import UserError
-from .layout import AMP_LAYOUT, Layout
+from .layout import AMP_LAYOUT, Layout, require_filterbank
 
-LARGEST_FILTERBANK = 100_000_000  # bands × window; the paper's largest is 4,915,200
 _one_at_a_time = threading.Lock()  # on a GPU
 
 
@@ -29,12 +28,8 @@ def log_mel(
     >>> log_mel(np.zeros((4, 57_600)), sample_rate=48_000, window=2400, mels=128).shape
     (24, 4, 128)
     """
-    if min(sample_rate, window, mels) < 1 or window * mels > LARGEST_FILTERBANK:
-        raise UserError(
-            "sample_rate, window and mels must be positive, "
-            f"and window × mels at most {LARGEST_FILTERBANK:,}"
-        )
     scale = ops.MelScale(sample_rate, window, mels)
+    require_filterbank(scale)
     if empty := scale.empty_filters:
         raise UserError(
             f"{empty} of {mels} mel bands fall between the bins of a {window}-sample FFT: "
@@ -64,6 +59,12 @@ def features_of(audio: Array, layout: Layout, backend: Backend) -> list[Array]:
         return list(map(backend.implementation(to_host), features))
 
 
+def require_floats(audio: Array) -> None:
+    """Integer samples have another full scale, which their type does not tell: 24 bits in int32."""
+    if audio.dtype.kind != "f":
+        raise UserError(f"audio must be floating-point, with full scale at 1, not {audio.dtype}")
+
+
 def _spectrograms(audio: ArrayLike, scales: Sequence[ops.MelScale], device: str) -> list[Array]:
     samples = np.asarray(audio)
     longest = max(scale.window for scale in scales)
@@ -72,8 +73,7 @@ def _spectrograms(audio: ArrayLike, scales: Sequence[ops.MelScale], device: str)
             f"audio must be (channels, samples) with at least {longest} samples, "
             f"not {samples.shape}"
         )
-    if samples.dtype.kind != "f":
-        raise UserError(f"audio must be floating-point, with full scale at 1, not {samples.dtype}")
+    require_floats(samples)
     exact = device == "reference" and samples.dtype == np.float64
     backend = open_device(device, "float64" if exact else "float32")
     tensor = Tensor(backend.array(samples, backend.dtype), backend)

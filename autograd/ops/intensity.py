@@ -5,7 +5,7 @@ import scipy.fft
 
 from ..backend import Array
 from ..tensor import Operation, Result
-from .spectral import POWER_FLOOR, MelScale
+from .spectral import POWER_FLOOR, MelScale, require_floats
 
 
 @Operation
@@ -15,6 +15,7 @@ def mel_intensity(audio: Array, *, scale: MelScale) -> Result:
     A bin's intensity vector is Re(W* · V), for the first channel W and each other channel V.
     It is brought to unit length, or to zero in silence, and then summed by the mel filters.
     """
+    require_floats(audio)
     taper, filters = scale.taper.astype(audio.dtype), scale.filters.astype(audio.dtype)
     frames = audio.shape[-1] // scale.window
     used = frames * scale.window

@@ -51,12 +51,18 @@ def _slaney_filters(scale: MelScale) -> Array:
     return filters
 
 
+def require_floats(audio: Array) -> None:
+    if audio.dtype.kind != "f":
+        raise TypeError(f"audio must be floating-point, with full scale at 1, not {audio.dtype}")
+
+
 @Operation
 def log_mel(audio: Array, *, scale: MelScale) -> Result:
     """(..., channels, samples) to (..., frames, channels, mels): the natural log of mel power.
 
     Frames neither overlap nor are padded; samples after the last whole one are not used.
     """
+    require_floats(audio)
     taper, filters = scale.taper.astype(audio.dtype), scale.filters.astype(audio.dtype)
     frames = audio.shape[-1] // scale.window
     used = frames * scale.window

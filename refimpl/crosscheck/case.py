@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,13 @@ from ..devices import open_device
 from ..errors import UserError
 from ..evaluation.pairing import HIT_RADIUS, THRESHOLD
 from ..files import atomic, read_npz
+from ..layout import Layout
 from ..model.config import ModelConfig
 from ..model.loss import CONFIDENCE_WEIGHT
 from ..model.network import SoundMHPE
 from ..model.statistics import Statistics
-from ..training.checkpoint import layout_from
-from .conventions import OURS
+from ..schema import parse_header
+from .conventions import OURS, Conventions
 from .graph import Graph
 from .ways import optimiser
 
@@ -29,17 +30,32 @@ HEADER, WEIGHTS = "header", "weights."
 FLOAT64 = open_device("reference", "float64")
 
 
+@dataclass(frozen=True)
+class Header:
+    model: ModelConfig
+    layout: Layout
+    shapes: dict[str, tuple[int, ...]]
+    # The rest is for other programs to read.
+    conventions: Conventions
+    loss: dict[str, float]
+    step: dict[str, float]
+    scoring: dict[str, float]
+    source: str
+    seed: int
+    variant: str | None = None
+
+
 class Case(Mapping[str, Array]):
     """The arrays by name, as `numpy.load` gives them. `header` is JSON, as bytes of UTF-8."""
 
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self._arrays = dict(arrays)
+        header = parse_header(Header, arrays[HEADER].tobytes(), FORMAT, VERSION)
         self.header: dict[str, Any] = json.loads(arrays[HEADER].tobytes())
-        _require_known(self.header)
-        self.graph = Graph(_model(self.header, arrays))
-        for name, shape in self.header["shapes"].items():
-            if list(arrays[name].shape) != shape:
-                raise ValueError(f"{name} has been changed: its shape was {tuple(shape)}")
+        self.graph = Graph(_model(header, arrays))
+        for name, shape in header.shapes.items():
+            if arrays[name].shape != shape:
+                raise ValueError(f"{name} has been changed: its shape was {shape}")
         self.inputs = {name: x for name, x in arrays.items() if name not in self.graph.axes}
 
     def __getitem__(self, name: str) -> Array:
@@ -99,17 +115,8 @@ def model_arrays(model: SoundMHPE) -> dict[str, Array]:
     return {name: x.astype(np.float64) for name, x in arrays.items()}
 
 
-def _require_known(header: dict[str, Any]) -> None:
-    if header["format"] != FORMAT:
-        raise ValueError(f"it is a {header['format']}")
-    if header["version"] not in range(1, VERSION + 1):
-        raise ValueError(
-            f"it is of version {header['version']}, and this program reads up to {VERSION}"
-        )
-
-
-def _model(header: dict[str, Any], arrays: Mapping[str, Array]) -> SoundMHPE:
-    layout = layout_from(**header["layout"])
+def _model(header: Header, arrays: Mapping[str, Array]) -> SoundMHPE:
+    layout = header.layout
     scales = range(len(layout.scales))
     statistics = Statistics(
         tuple(arrays[f"statistics.mean.{k}"] for k in scales),
@@ -117,6 +124,5 @@ def _model(header: dict[str, Any], arrays: Mapping[str, Array]) -> SoundMHPE:
         arrays["statistics.mean_pose"],
         float(arrays["statistics.pose_deviation"]),
     )
-    model = SoundMHPE(ModelConfig(**header["model"]), layout, statistics, backend=FLOAT64)
-    model.parameters.load({name: arrays[WEIGHTS + name] for name in model.parameters.tensors})
-    return model
+    weights = {k.removeprefix(WEIGHTS): x for k, x in arrays.items() if k.startswith(WEIGHTS)}
+    return SoundMHPE.with_weights(header.model, layout, statistics, weights, FLOAT64)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, softmax
 
-from ...autograd import Array, Tensor
+from ...autograd import Array, Tensor, no_grad
 from ..errors import UserError
 from ..model.base import PoseModel
 from ..model.network import SoundMHPE
@@ -33,7 +33,7 @@ def cross_attention(model: PoseModel, features: Sequence[Array]) -> CrossAttenti
         return x.reshape(*x.shape[:2], model.config.heads, -1).swapaxes(1, 2)
 
     weights = []
-    with plain.parameters.frozen():
+    with no_grad():
         memory = plain.encoder(plain.standardise([Tensor(x) for x in features]), None)
         queries = plain.decoder.embed()
         for block in plain.decoder.blocks:

@@ -1,8 +1,8 @@
 """What every architecture shares: its front end, its units and its flat parameters."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -47,6 +47,22 @@ class PoseModel(ABC):
             {"mean": self._on_device(mean), "deviation": self._on_device(deviation)}
             for mean, deviation in pairs
         )
+
+    @classmethod
+    def with_weights(
+        cls,
+        config: ModelConfig,
+        layout: Layout,
+        statistics: Statistics,
+        weights: Mapping[str, Array],
+        backend: Backend = REFERENCE,
+    ) -> Self:
+        """A stored model. Sizes far beyond the weights are refused before they take memory."""
+        if cls.least_weights(config, layout) > sum(x.size for x in weights.values()):
+            raise UserError("its header claims more weights than it holds")
+        model = cls(config, layout, statistics, backend=backend)
+        model.parameters.load(weights)
+        return model
 
     @abstractmethod
     def build(self, scope: Scope) -> None:

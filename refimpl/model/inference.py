@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from ...autograd import Array, Tensor
+from ...autograd import Array, Tensor, no_grad
 from ...autograd.runtime import Step, map_shards, record, to_host
 from ..errors import UserError
-from ..spectrogram import features_of
+from ..spectrogram import features_of, require_floats
 from .base import PoseModel
 
 # From a step's inputs on the device to the features of some of its windows.
@@ -34,23 +34,25 @@ class Predictor:
     def __init__(self, model: PoseModel, features: Features, shapes: list[Shape]) -> None:
         self.model, self.features, self.shapes = model, features, shapes
         self.prepare: Callable[[list[Array]], list[Array]] = list
+        self.takes_audio = False
         self._recorded: dict[int, Step] = {}
 
     @classmethod
     def from_audio(cls, model: PoseModel) -> "Predictor":
-        """One that takes audio (windows, channels, samples)."""
+        """One that takes audio (windows, channels, samples), with full scale at 1."""
         layout, scale = model.layout, model.layout.mel_scales[0]
         samples = layout.scales[0].rows(model.config.frames_in) * scale.window
         shapes: list[Shape] = [(layout.audio_channels, samples)]
+
+        def front_end(sent: tuple[Array, ...], shard: slice) -> list[Tensor]:
+            return model.front_end(Tensor(sent[0][shard], model.backend))
+
+        predict = cls(model, front_end, shapes)
+        predict.takes_audio = True
         if layout.transform.on_host:  # so outside the recorded step
-            predict = cls(model, cls.from_features(model).features, shapes)
+            predict.features = cls.from_features(model).features
             predict.prepare = lambda sent: features_of(sent[0], layout, model.backend)
-            return predict
-        return cls(
-            model,
-            lambda sent, shard: model.front_end(Tensor(sent[0][shard], model.backend)),
-            shapes,
-        )
+        return predict
 
     @classmethod
     def from_features(cls, model: PoseModel) -> "Predictor":
@@ -64,6 +66,9 @@ class Predictor:
 
     def __call__(self, *inputs: Array) -> Estimate:
         backend = self.model.backend
+        if self.takes_audio:
+            for audio in inputs:
+                require_floats(np.asarray(audio))
         sent = [np.asarray(array, backend.master_dtype) for array in inputs]
         windows = len(sent[0]) if sent and sent[0].ndim else 0
         if not windows or [x.shape for x in sent] != [(windows, *shape) for shape in self.shapes]:
@@ -89,6 +94,6 @@ class Predictor:
             poses, logits = model(self.features(inputs, shard))
             return poses.data, logits.data
 
-        with model.parameters.frozen():
+        with no_grad():
             run = model.backend.implementation(map_shards)
             return run(predict, len(inputs[0]), model.window_size)

@@ -25,10 +25,14 @@ def set_loss(prediction: Prediction, targets: Array, whole: BatchSize | None = N
 
     If these windows are part of a batch, `whole` is its size, and the parts' losses add up.
     """
-    poses, logits = prediction
-    backend = poses.backend
-    whole = whole or BatchSize.of(targets, backend)
-    slots = backend.implementation(match)(poses.data, logits.data, targets, CONFIDENCE_WEIGHT)
-    pose = ops.pose_error(poses, targets=targets, slots=slots, count=whole.coordinates)
-    confidence = ops.confidence_error(logits, slots=slots, count=whole.windows * logits.shape[1])
+    whole = whole or BatchSize.of(targets, prediction.poses.backend)
+    slots, confidence = match_people(prediction, targets, whole)
+    pose = ops.pose_error(prediction.poses, targets=targets, slots=slots, count=whole.coordinates)
     return ops.add(pose, ops.scale(confidence, by=CONFIDENCE_WEIGHT))
+
+
+def match_people(prediction: Prediction, targets: Array, whole: BatchSize) -> tuple[Array, Tensor]:
+    """Each person's slot, and L_c: the error of the confidences that a slot has a person."""
+    poses, logits = prediction
+    slots = poses.backend.implementation(match)(poses.data, logits.data, targets, CONFIDENCE_WEIGHT)
+    return slots, ops.confidence_error(logits, slots=slots, count=whole.windows * logits.shape[1])

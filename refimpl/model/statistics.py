@@ -23,11 +23,9 @@ class Statistics:
         return cls(tuple(map(np.zeros, shapes)), tuple(map(np.ones, shapes)), mean_pose, 1.0)
 
     def fits(self, layout: Layout) -> bool:
-        def shapes(stats: Statistics) -> list[tuple[int, ...]]:
-            arrays = *stats.feature_means, *stats.feature_deviations, stats.mean_pose
-            return [array.shape for array in arrays]
-
-        return shapes(self) == shapes(self.neutral(layout))
+        features = [(layout.channels, scale.width) for scale in layout.scales]
+        arrays = *self.feature_means, *self.feature_deviations, self.mean_pose
+        return [x.shape for x in arrays] == [*features, *features, (len(layout.skeleton.joints), 3)]
 
     def metres(self, poses: Array) -> Array:
         """Standardised (..., joints × 3) to (..., joints, 3) in metres."""

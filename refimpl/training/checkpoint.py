@@ -13,15 +13,24 @@ import numpy as np
 from ...autograd import REFERENCE, Array, Backend
 from ..errors import UserError
 from ..files import atomic, read_npz
-from ..layout import Layout, Scale
+from ..layout import Layout
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from ..model.statistics import Statistics
-from ..skeleton import Skeleton
-from ..variants.architectures import architecture_of, build_model
+from ..schema import parse_header
+from ..variants.architectures import architecture_of
 from .provenance import description_in
 
 FORMAT, VERSION = "soundmhpe-checkpoint", 2  # version 1 lacks only fields that have defaults
+Settings = dict[str, float | bool | str | list[str] | None]
+
+
+@dataclass(frozen=True)
+class Header:
+    model: ModelConfig
+    layout: Layout
+    training: Settings | None
+    learnt_from: list[Settings] | None = None  # version 1 knows only its own training
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +48,9 @@ def save_checkpoint(
 ) -> None:
     """Write `model` to `path`. A failure part of the way leaves the old file whole."""
     parameters, stats = model.parameters, model.statistics
-    header = {
-        "format": FORMAT,
-        "version": VERSION,
-        "model": asdict(model.config),
-        "layout": asdict(model.layout),
-        "training": progress.settings if progress else None,
-        "learnt_from": model.learnt_from,
-    }
+    settings = progress.settings if progress else None
+    fields = asdict(Header(model.config, model.layout, settings, model.learnt_from))
+    header = {"format": FORMAT, "version": VERSION, **fields}
     sections: dict[str, Mapping[Any, Any]] = {
         "weights": parameters.unpack(parameters.values),
         "averages": parameters.averages(),
@@ -76,12 +80,8 @@ def load_checkpoint(path: Path, backend: Backend = REFERENCE) -> tuple[PoseModel
         return {k.removeprefix(prefix): x for k, x in arrays.items() if k.startswith(prefix)}
 
     with _reading(path):
-        header = json.loads(str(arrays["header"]))
-        if header["format"] != FORMAT:
-            raise ValueError(f"it is a {header['format']}")
-        if header["version"] > VERSION:
-            raise ValueError(f"it is of version {header['version']}: upgrade soundmhpe")
-        layout = layout_from(**header["layout"])
+        header = parse_header(Header, str(arrays["header"]), FORMAT, VERSION)
+        config, layout = header.model, header.layout
         means, deviations = (
             tuple(arrays[f"{name}/{index}"] for index in range(len(layout.scales)))
             for name in ("feature_means", "feature_deviations")
@@ -89,21 +89,19 @@ def load_checkpoint(path: Path, backend: Backend = REFERENCE) -> tuple[PoseModel
         stats = Statistics(
             means, deviations, arrays["poses/mean"], float(arrays["poses/deviation"])
         )
-        config, weights = ModelConfig(**header["model"]), section("weights")
-        least = architecture_of(config).least_weights(config, layout)
-        if least > sum(map(np.size, weights.values())):
-            raise ValueError("its header claims more weights than it holds")
-        model = build_model(config, layout, stats, backend=backend)
-        model.parameters.load(weights)
+        architecture = architecture_of(config)
+        model = architecture.with_weights(config, layout, stats, section("weights"), backend)
         model.parameters.load_averages(section("averages"))
-        own = [header["training"]] if header["training"] else []  # all that version 1 has
-        model.learnt_from = list(map(description_in, header.get("learnt_from", own)))
-        if header["training"] is None:
+        past = header.learnt_from
+        if past is None:
+            past = [header.training] if header.training else []
+        model.learnt_from = list(map(description_in, past))
+        if header.training is None:
             return model, None
         first, second = (
             model.parameters.pack(section(f"{n}_moments")) for n in ("first", "second")
         )
-        return model, Progress(header["training"], arrays["history/losses"], first, second)
+        return model, Progress(header.training, arrays["history/losses"], first, second)
 
 
 @contextmanager
@@ -113,16 +111,3 @@ def _reading(path: Path) -> Iterator[None]:
     except (KeyError, TypeError, ValueError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise UserError(f"{path} is not a usable SoundMHPE checkpoint: {cause}") from error
-
-
-def layout_from(skeleton: dict[str, Any], scales: list[dict[str, Any]], **rest: Any) -> Layout:
-    """The inverse of `asdict`, after a trip through JSON."""
-
-    def frozen(value: Any) -> Any:
-        return tuple(map(frozen, value)) if isinstance(value, list) else value
-
-    return Layout(
-        skeleton=Skeleton(**{key: frozen(value) for key, value in skeleton.items()}),
-        scales=tuple(Scale(**scale) for scale in scales),
-        **rest,
-    )

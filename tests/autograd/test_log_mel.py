@@ -78,3 +78,9 @@ def test_an_intensity_as_weak_as_the_floor_is_shortened_by_root_two():
     click[:, 32] = 1e-5  # where the window is 1, so every bin's intensity is 1e-10
     found = ops.mel_intensity(Tensor(click), scale=scale).data
     assert found.ravel() == pytest.approx(scale.filters.sum(1) / 2**0.5)
+
+
+@pytest.mark.parametrize("operation", [ops.log_mel, ops.mel_intensity])
+def test_integer_samples_are_refused(operation):
+    with pytest.raises(TypeError, match="int16"):
+        operation(Tensor(np.ones((4, 64), np.int16)), scale=ops.MelScale(8000, 32, 4))

@@ -1,7 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
-from soundmhpe.autograd import Backend, Parameters, Scope, ops
+from soundmhpe.autograd import Backend, Parameters, Scope, no_grad, ops
 from soundmhpe.autograd.parameters import ALIGNMENT
 
 INITIAL = {"a.0.weight": np.arange(70.0).reshape(7, 10) / 3, "bias": np.array([1.0, 2, 3])}
@@ -68,13 +70,13 @@ def test_a_name_cannot_be_declared_twice():
         (scope / "a").parameter("b", np.ones(1))
 
 
-def test_freezing_nests_and_survives_an_error():
-    parameters = declare()
-    bias = parameters.tensors["bias"]
-    with pytest.raises(KeyError), parameters.frozen():
-        with parameters.frozen():
+def test_no_grad_nests_survives_an_error_and_leaves_other_threads_alone():
+    bias = declare().tensors["bias"]
+    with pytest.raises(KeyError), no_grad(), ThreadPoolExecutor() as pool:
+        with no_grad():
             pass
         assert ops.total(bias).backward is None
+        assert pool.submit(ops.total, bias).result().backward is not None
         raise KeyError
     assert ops.total(bias).backward is not None
 

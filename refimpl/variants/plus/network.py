@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 from ....autograd import Array, Scope, Tensor, ops
-from ....autograd.ops.matching import match
 from ...layout import Layout
 from ...model.base import PoseModel
 from ...model.config import ModelConfig
 from ...model.decoder import Prediction
 from ...model.layers import FeedForward, Linear
-from ...model.loss import CONFIDENCE_WEIGHT, BatchSize
+from ...model.loss import BatchSize, match_people
 
 
 class Plus(PoseModel):
@@ -51,15 +50,11 @@ class Plus(PoseModel):
     def loss(
         self, features: Sequence[Tensor], seeds: Array, targets: Array, whole: BatchSize
     ) -> Tensor:
-        poses, logits = self(features, seeds)
-        assign, skeleton = self.backend.implementation(match), self.layout.skeleton
-        slots = assign(poses.data, logits.data, targets, CONFIDENCE_WEIGHT)
-        first, second = skeleton.indices(skeleton.root[0], skeleton.root[-1])
+        prediction, skeleton = self(features, seeds), self.layout.skeleton
+        slots, confidence = match_people(prediction, targets, whole)
+        root = tuple(skeleton.indices(skeleton.root[0], skeleton.root[-1]))
         distance = ops.joint_distance(
-            poses, targets=targets, slots=slots, count=whole.coordinates, root=(first, second)
-        )
-        confidence = ops.confidence_error(
-            logits, slots=slots, count=whole.windows * logits.shape[1]
+            prediction.poses, targets=targets, slots=slots, count=whole.coordinates, root=root
         )
         return ops.add(distance, confidence)
 

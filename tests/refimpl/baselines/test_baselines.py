@@ -135,7 +135,7 @@ def test_a_header_that_claims_more_weights_is_refused(name, field, tmp_path):
     save_checkpoint(path := tmp_path / "model.npz", build_model(CONFIGS[name], LAYOUT))
     arrays = dict(np.load(path))
     header = json.loads(str(arrays["header"]))
-    header["model"][field] = 2**20
+    header["model"][field] = 1000 if "blocks" in field else 2**16
     np.savez(path, **arrays | {"header": json.dumps(header)})
     with pytest.raises(UserError, match="more weights"):
         load_model(path)

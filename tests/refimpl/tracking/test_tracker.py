@@ -1,4 +1,5 @@
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -140,3 +141,21 @@ def test_unusable_settings_and_models(small_model, noise):
     broken.parameters.values[:] = np.nan
     with pytest.raises(UserError, match="not finite"):
         Tracker(broken).push(noise(24 * FRAME))
+
+
+def test_a_predictor_refuses_integer_samples(small_model):
+    predict = Predictor.from_audio(small_model())
+    with pytest.raises(UserError, match="int16"):
+        predict(np.ones((1, *predict.shapes[0]), np.int16))
+
+
+def test_trackers_in_two_threads_agree_and_leave_the_model_trainable(small_model):
+    model, audio = small_model(), np.random.default_rng(0).normal(0, 0.1, (4, 40_000))
+
+    def track(_):
+        tracker = Tracker(model, threshold=0)
+        return np.concatenate([tracker.push(chunk).pose for chunk in np.split(audio, 20, axis=1)])
+
+    with ThreadPoolExecutor(2) as pool:
+        assert np.array_equal(*pool.map(track, range(2)))
+    assert all(tensor.requires_grad for tensor in model.parameters.tensors.values())

@@ -223,7 +223,7 @@ def change_header(**changes):
     [
         (lambda arrays: {"x": np.ones(3)}, "no 'header'"),
         (change_header(version=99), "upgrade"),
-        (change_header(model={"width": 2**20}), "more weights"),
+        (change_header(model={"width": 2**16}), "more weights"),
         (lambda arrays: arrays | {"weights/decoder.slots": np.ones(3)}, "decoder.slots"),
         (lambda arrays: arrays | {"feature_means/0": np.ones(3)}, "statistics"),
     ],
