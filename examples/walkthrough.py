@@ -25,7 +25,9 @@ from soundmhpe.refimpl.model.decoder import decoder_groupings
 from soundmhpe.refimpl.model.encoder import encoder_groupings
 from soundmhpe.refimpl.model.loss import CONFIDENCE_WEIGHT
 from soundmhpe.refimpl.recording import FPS, PERIOD, SAMPLE_RATE
-from soundmhpe.refimpl.simulate import room, sound
+from soundmhpe.refimpl.simulate import sound
+from soundmhpe.refimpl.simulate.air import SPEED_OF_SOUND
+from soundmhpe.refimpl.simulate.noise import add_noise
 from soundmhpe.refimpl.simulate.subjects import SUBJECTS, bodies
 from soundmhpe.refimpl.simulate.takes import TakePlan, perform
 from soundmhpe.refimpl.training.recipe import variant_of
@@ -42,11 +44,10 @@ def listen(out: Path) -> tuple[Array, Array]:
     heading("1. The sweep and its echoes")
     poses = perform(WINDOW)
     people = bodies([SUBJECTS[name] for name in WINDOW.subjects], poses)
-    nobody = sound.Spheres(people.centres[:, :0], people.sizes[:0], people.routes[:0])
-    player = sound.Player(phase=0, rate=1)  # in step with the recorder, so that delays can be read
-    empty, audio = sound.record(nobody, player), sound.record(people, player)
+    nobody = bodies([], poses[:, :0])
+    empty, audio = sound.record(nobody), sound.record(people)
     change = audio - empty
-    sound.add_noise(audio, np.random.default_rng(0))
+    add_noise(audio, WINDOW.lab, np.random.default_rng(0))
     print(f"audio {audio.shape}: channels, samples")
     print(f"poses {poses.shape}: frames, people, joints, xyz")
     level = 10 * np.log10(np.sum(change[0] ** 2) / np.sum(empty[0] ** 2))
@@ -56,16 +57,16 @@ def listen(out: Path) -> tuple[Array, Array]:
         """The sweep's spectrum has size 1 everywhere, so to divide by it only undoes its delays."""
         return np.abs(np.fft.ifft(np.fft.rfft(signal[:PERIOD]) / np.fft.rfft(sweep()), PERIOD))
 
-    metres = np.arange(PERIOD) / SAMPLE_RATE * room.SPEED_OF_SOUND
+    metres = np.arange(PERIOD) / SAMPLE_RATE * SPEED_OF_SOUND
     near, direct = (metres > 1.5) & (metres < 8), echoes(empty[0]).max()
     curves = {
         name: 20 * np.log10(echoes(signal[0])[near] / direct)
         for name, signal in (("the empty room", empty), ("what two people change", change))
     }
     # A reflection comes as if from the speaker's mirror image.
-    (x, y, z), ceiling = room.SPEAKERS[0], room.SIZE[2]
+    (x, y, z), ceiling = WINDOW.lab.speakers[0], WINDOW.lab.size[2]
     images = {"direct": (x, y, z), "floor": (x, y, -z), "ceiling": (x, y, 2 * ceiling - z)}
-    paths = {name: math.dist(image, room.MICROPHONE) for name, image in images.items()}
+    paths = {name: math.dist(image, WINDOW.lab.microphone) for name, image in images.items()}
     lesson.draw_sweep(out / "sweep.png", np.tile(sweep(), 2), audio[0], metres[near], curves, paths)
     return audio, poses
 

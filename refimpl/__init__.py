@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from .model.network import SoundMHPE as SoundMHPE
     from .presets import PRESETS as PRESETS
     from .schedule import Schedule as Schedule
+    from .simulate import Lab as Lab
+    from .simulate import open_lab as open_lab
     from .simulate import plan_takes as plan_takes
     from .simulate import render_take as render_take
     from .skeleton import AMP_SKELETON as AMP_SKELETON
@@ -59,7 +61,7 @@ _MODULES = {
     ".model.loss": ["set_loss"],
     ".model.network": ["SoundMHPE"],
     ".presets": ["PRESETS"],
-    ".simulate": ["plan_takes", "render_take"],
+    ".simulate": ["Lab", "open_lab", "plan_takes", "render_take"],
     ".skeleton": ["AMP_SKELETON", "Skeleton"],
     ".spectrogram": ["log_mel", "multi_scale_log_mel"],
     ".tracking.tracker": ["Tracker"],

@@ -8,6 +8,7 @@ from .errors import UserError
 
 FRAMES_PER_WINDOW = 8  # an epoch draws one window for this many frames
 WARM_UP = 0.1  # of a one-cycle schedule's steps
+MOST = 10**9
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Schedule:
     def __post_init__(self) -> None:
         if min(self.epochs, self.batch, 1 if self.steps is None else self.steps) < 1:
             raise UserError("epochs, steps and batch must be at least 1")
+        if max(self.epochs, self.batch, self.steps or 1) > MOST:
+            raise UserError(f"epochs, steps and batch must be at most {MOST:,}")
         if not (0 < self.learning_rate < math.inf and 0 <= self.weight_decay < math.inf):
             raise UserError("the learning rate must be positive, and the weight decay not negative")
         if self.shape not in ("constant", "one-cycle"):

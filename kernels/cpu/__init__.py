@@ -5,8 +5,10 @@ from functools import cache
 import numpy as np
 
 from ...autograd import Backend, ops, optimiser, runtime, tape
+from ...autograd.acoustics import sum_paths, sum_plane_waves, transmission
 from ...autograd.ops.matching import match
 from . import (
+    acoustics,
     adamw,
     attention,
     batch_norm,
@@ -43,6 +45,9 @@ def cpu_backend() -> Backend:
             ops.mel_intensity.definition: intensity.mel_intensity,
             ops.standardise.definition: standardise.standardise,
             match: matching.match,
+            sum_paths: acoustics.sum_paths,
+            sum_plane_waves: acoustics.sum_plane_waves,
+            transmission: acoustics.transmission,
             optimiser.adamw: adamw.adamw,
             runtime.gather: gather.gather,
             runtime.map_shards: threads.map_shards,

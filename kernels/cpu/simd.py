@@ -143,7 +143,7 @@ LOWEST_EXPONENT = -80.0  # 2⁻⁸⁰ is nothing beside softmax's largest term, 
 
 
 @instruction(vector)
-def _nearest_integer(builder: Any, value: Any) -> Any:
+def nearest_integer(builder: Any, value: Any) -> Any:
     kind = ir.FunctionType(_FLOATS, [_FLOATS])
     rint = cgutils.get_or_insert_function(builder.module, kind, f"llvm.rint.v{LANES}f32")
     return builder.call(rint, [value])
@@ -165,7 +165,7 @@ _TAYLOR = tuple(math.log(2) ** n / math.factorial(n) for n in range(7))
 def exp2(x: Any) -> Any:
     """2ˣ for x ≤ 0, to a relative error of 3e-7. Minus infinity gives 0 and NaN gives NaN."""
     x = maximum(splat(LOWEST_EXPONENT), x)
-    whole = _nearest_integer(x)
+    whole = nearest_integer(x)
     fraction = x - whole
     series = splat(_TAYLOR[6])
     for n in range(5, -1, -1):

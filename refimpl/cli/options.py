@@ -46,7 +46,13 @@ def add_variant(parser: ArgumentParser, default: str | None = None) -> None:
     )
 
 
-def add_placement(parser: _ActionsContainer) -> None:
+def add_setting(parser: _ActionsContainer) -> None:
+    """Where a simulation takes place."""
+    parser.add_argument(
+        "--lab",
+        metavar="NAME|FILE",
+        help="the room, the rig and the noise: default, ideal, or a TOML file",
+    )
     parser.add_argument(
         "--placement",
         choices=["marks", "free"],
@@ -55,15 +61,19 @@ def add_placement(parser: _ActionsContainer) -> None:
 
 
 def add_simulation(parser: _ActionsContainer) -> None:
-    add_placement(parser)
+    add_setting(parser)
     parser.add_argument(
         "--motion", type=Path, metavar="DIR", help="move as in these BVH files, not procedurally"
     )
 
 
 def given_options(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
-    """Those of `names` that have a value, with paths made absolute."""
+    """Those of `names` that have a value, with paths made absolute and a lab read."""
     values = {name: getattr(options, name) for name in names}
+    if values.get("lab") is not None:
+        from ..simulate import open_lab
+
+        values["lab"] = open_lab(values["lab"])
     return {
         name: str(value.resolve()) if isinstance(value, Path) else value
         for name, value in values.items()

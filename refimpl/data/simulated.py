@@ -5,10 +5,10 @@ import shutil
 import struct
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import soundfile
+from filelock import FileLock, Timeout
 
 from ...autograd import Array, Backend
 from ..errors import UserError
@@ -16,13 +16,13 @@ from ..files import require_space
 from ..formats.manifest import MANIFEST, Entry, Manifest, write_manifest
 from ..layout import Layout
 from ..recording import CHANNELS, FPS, SAMPLE_RATE, SAMPLES_PER_FRAME
+from ..simulate import TakePlan, render_take
+from ..simulate.clips import load_clip
+from ..simulate.sound import acoustics_of
 from ..skeleton import AMP_SKELETON
 from .dataset import Dataset, lay_out
 from .fill import Filler, allocate
 from .parallel import for_each
-
-if TYPE_CHECKING:
-    from ..simulate import TakePlan
 
 TAKES = "takes"  # the subfolder that `write_simulation` fills
 # A `bext` chunk, which begins with a description. This one names the tracks as recorders do.
@@ -30,17 +30,15 @@ _NOTES = b"Simulated by SoundMHPE\r\nTRK1=W\r\nTRK2=Y\r\nTRK3=Z\r\nTRK4=X\r\n".l
 
 
 def simulated_dataset(
-    plans: Sequence["TakePlan"], layout: Layout, backend: Backend, *, progress: bool = True
+    plans: Sequence[TakePlan], layout: Layout, backend: Backend, *, progress: bool = True
 ) -> Dataset:
     """Render `plans` on all cores and keep their features and poses in memory: 8.3 MB a minute."""
-    from ..simulate import render_take  # which loads Numba
-
     recorded = layout.skeleton, layout.fps, layout.audio_channels, layout.sample_rate
     if recorded != (AMP_SKELETON, FPS, CHANNELS, SAMPLE_RATE):
         raise UserError("the simulator needs the paper's skeleton, channels and rates")
     takes = lay_out(layout, [(p.name, p.group, p.frames, len(p.subjects)) for p in plans])
     data = allocate(layout, takes, simulated=True)
-    _read_clips(plans, progress)
+    _read_inputs(plans, progress)
     filler = Filler(layout, data.features, data.poses)
 
     def render(index: int) -> None:
@@ -52,45 +50,57 @@ def simulated_dataset(
     return data
 
 
-def write_simulation(out: Path, plans: Sequence["TakePlan"], *, progress: bool = True) -> None:
+def write_simulation(out: Path, plans: Sequence[TakePlan], *, progress: bool = True) -> None:
     """Render `plans` on all cores into a folder that `open_dataset` reads: 35 MB a minute.
 
-    Nothing in `out` is overwritten. After an error or Ctrl-C, the takes written are removed.
+    Nothing in `out` is overwritten. The takes get their place only when all are written, and those
+    of a run that failed or was killed are removed.
     """
-    for taken in (out / MANIFEST, out / TAKES):
-        if taken.exists():
-            raise UserError(f"{taken} exists already: choose another folder, or remove it")
-    _read_clips(plans, progress)
+
+    def require_free() -> None:
+        for taken in (out / MANIFEST, out / TAKES):
+            if taken.exists():
+                raise UserError(f"{taken} exists already: choose another folder, or remove it")
+
+    require_free()
+    _read_inputs(plans, progress)
+    unfinished = out / f".{TAKES}.partial"
     try:
-        (out / TAKES).mkdir(parents=True)  # of two runs at once, one fails here
-        try:
-            require_space(out, sum(p.frames for p in plans) * SAMPLES_PER_FRAME * CHANNELS * 3)
-            entries = for_each(
-                lambda index: _write_take(out, f"{TAKES}/{index:05d}", plans[index]),
-                range(len(plans)),
-                label="Simulating",
-                progress=progress,
-            )
-            write_manifest(out, Manifest(tuple(entries), simulated=True, ambisonics="ambix"))
-        except BaseException:
-            shutil.rmtree(out / TAKES, ignore_errors=True)
-            raise
+        unfinished.mkdir(parents=True, exist_ok=True)
+        with FileLock(unfinished / ".lock").acquire(blocking=False):
+            try:
+                shutil.rmtree(unfinished / TAKES, ignore_errors=True)
+                require_free()
+                require_space(out, sum(p.frames for p in plans) * SAMPLES_PER_FRAME * CHANNELS * 3)
+                (unfinished / TAKES).mkdir()
+                entries = for_each(
+                    lambda index: _write_take(unfinished, f"{TAKES}/{index:05d}", plans[index]),
+                    range(len(plans)),
+                    label="Simulating",
+                    progress=progress,
+                )
+                manifest = Manifest(tuple(entries), simulated=True, ambisonics="ambix")
+                write_manifest(unfinished, manifest)
+                for name in (TAKES, MANIFEST):
+                    (unfinished / name).rename(out / name)
+            finally:
+                shutil.rmtree(unfinished, ignore_errors=True)
+    except Timeout:
+        raise UserError(f"another run is writing to {out}") from None
     except OSError as error:
         raise UserError(f"cannot write to {out}: {error.strerror or error}") from error
 
 
-def _read_clips(plans: Sequence["TakePlan"], progress: bool) -> None:
-    """Ahead of the takes, so that a broken clip does not end the work half way."""
-    from ..simulate.clips import load_clip
-
+def _read_inputs(plans: Sequence[TakePlan], progress: bool) -> None:
+    """Ahead of the takes, so that a broken file does not end the work half way."""
+    for lab in {plan.lab for plan in plans if plan.lab.measured}:
+        acoustics_of(lab)
     hands = {id(plan.clips): plan.clips for plan in plans}  # a group's plans share one tuple
     if paths := sorted(set().union(*hands.values())):
         for_each(load_clip, paths, label="Reading motion", progress=progress)
 
 
-def _write_take(out: Path, stem: str, plan: "TakePlan") -> Entry:
-    from ..simulate import render_take
-
+def _write_take(out: Path, stem: str, plan: TakePlan) -> Entry:
     audio, poses = render_take(plan)
     _write_ambix(out / f"{stem}.wav", audio)
     np.savez(out / f"{stem}.npz", poses=poses, fps=FPS, joints=AMP_SKELETON.joints)

@@ -1,7 +1,8 @@
 """The runs of an experiment, and where each keeps its results: OUT/VARIANT/fold-N."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from filelock import BaseFileLock, FileLock
 
 from ..errors import UserError
 from ..simulate.clips import deal_clips
+from ..simulate.lab import DEFAULT_LAB
 from ..training.folder import METRICS, OPTIONS, RunFolder
 from ..training.folds import find_group, list_groups
 from ..training.recipe import Recipe
@@ -54,7 +56,9 @@ class Grid:
         """The file for each, and how its takes are simulated."""
         tests: dict[str, dict[str, Any]] = {}
         if "data" not in self.options:
-            tests[UNSEEN_ROOM] = {"room": "unseen"}
+            with suppress(UserError):  # no partitions fit in a small room, or a measured one
+                replace(self.options.get("lab", DEFAULT_LAB), partitions=True)
+                tests[UNSEEN_ROOM] = {"room": "unseen"}
         if self.motion:
             tests[REAL_MOTION] = {"motion": self.motion}
         return tests
@@ -68,7 +72,8 @@ class Grid:
     def require_own(self) -> None:
         """Refuse a folder with runs of other settings, whose figures could not share a table."""
         for folder, stored in stored_runs(self.out):
-            wanted = asdict(self.recipe(folder.path.parent.name, stored.fold))
+            stored.require_simulator(folder.path)
+            wanted = vars(self.recipe(folder.path.parent.name, stored.fold))
             clash = stored.difference(wanted | {"cache": stored.cache})
             if self.motion and (folder.path / REAL_MOTION).exists():
                 motion = folder.read_json(REAL_MOTION).get("motion")

@@ -18,7 +18,7 @@ Results = dict[str, dict[str, Metrics]]  # by variant, then by test group
 Runs = Sequence[tuple[RunFolder, Recipe]]
 
 FULL = "soundmhpe"
-SHARED = ("preset", "seed", "init", "data", "minutes", "placement", "motion")
+SHARED = ("preset", "seed", "init", "data", "minutes", "placement", "motion", "lab")
 WITH_COSTS = (*NAMES, "steps", "training_seconds")
 KINDS: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(NAMES, (int, float, type(None))),

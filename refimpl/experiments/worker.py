@@ -93,5 +93,5 @@ class Worker:
         train(sample, preset.model, once, backend=self.backend, progress=False)
         with turn_at(self.grid.out):  # only now: options that were refused must not bind the folder
             self.grid.require_own()
-            folder.write_options(asdict(run.recipe))
+            folder.write_options(asdict(run.recipe), self.backend)
         follow_recipe(run.recipe, fold, backend=self.backend, folder=folder, animate=False)

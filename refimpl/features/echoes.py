@@ -9,16 +9,13 @@ import numpy as np
 import scipy.fft
 
 from ...autograd import Array
-from ..recording import CHANNELS, PERIOD, SAMPLES_PER_FRAME
-from .probe import sweep_spectrum
+from ..recording import PERIOD
+from .response import RADIANS, TINY, direct_sound, rows_of, two_periods
 
-ROW = 4 * SAMPLES_PER_FRAME  # samples: two periods, and some to spare
 ECHO_BINS = 40
 TAPS_PER_BIN = 8  # 5.7 cm of path
 LEAD = 16  # taps kept from before the direct sound
-QUIET = slice(16, 512)  # taps before the direct sound, in which only reverberation is heard
 FLOOR = 2e-5  # of a period's energy: some ten times what the simulator's noise leaves in a tap
-TINY = 1e-20  # so that silence divides
 
 # Products of W, Y, Z and X. With W they point at the echoes; the others show their spread.
 PAIRS = ((0, 1), (0, 2), (0, 3), (1, 1), (2, 2), (1, 2), (1, 3), (2, 3))
@@ -27,10 +24,7 @@ STILL = slice(1 + len(PAIRS), -1)  # the channels that hold the still sound
 # What a mirror does to each channel. The last is constant, so it tells a mirror image apart.
 MIRROR_SIGNS = np.array([1, *((-1) ** p.count(Y) for p in PAIRS), 1, -1, 1, 1, -1], np.float32)
 
-_RADIANS = np.linspace(0, np.pi, PERIOD // 2 + 1, dtype=np.float32)  # a sample, in each FFT bin
-_UNSWEEP = sweep_spectrum().conj().astype(np.complex64)
-_BASS = TAPS_PER_BIN * np.cos(np.minimum(3 * _RADIANS, np.pi / 2)) ** 2  # nothing above 4 kHz
-_FADE_IN = np.sin(np.linspace(0, np.pi / 2, ROW - 2 * PERIOD, dtype=np.float32)) ** 2
+_BASS = TAPS_PER_BIN * np.cos(np.minimum(3 * RADIANS, np.pi / 2)) ** 2  # nothing above 4 kHz
 
 
 def echo_profiles(audio: Array) -> Array:
@@ -42,14 +36,10 @@ def echo_profiles(audio: Array) -> Array:
     >>> echo_profiles(np.zeros((4, 57_600))).shape
     (6, 14, 40)
     """
-    count = audio.shape[-1] // ROW
-    rows = np.asarray(audio[..., : count * ROW], np.float32)
-    rows = rows.reshape(*audio.shape[:-2], CHANNELS, count, ROW).swapaxes(-2, -3)
-    earlier, later = _response(rows[..., :-PERIOD]), _response(rows[..., PERIOD:])
-    later *= np.exp(-1j * _RADIANS * _slip(earlier, later))
+    earlier, later = two_periods(rows_of(audio))
 
     heard = np.abs(_analytic(earlier[..., :1, :])) ** 2
-    taps = (_direct_sound(heard) + np.arange(ECHO_BINS * TAPS_PER_BIN) - LEAD) % PERIOD
+    taps = (direct_sound(heard) + np.arange(ECHO_BINS * TAPS_PER_BIN) - LEAD) % PERIOD
     # So that no gain matters. Half of the later period's energy is more only if the sound sets in.
     onset = np.sum(np.abs(later[..., :1, :]) ** 2, -1, keepdims=True) / PERIOD
     level = np.sqrt(np.maximum(heard.sum(-1, keepdims=True) / 2, onset) + TINY)
@@ -65,38 +55,7 @@ def echo_profiles(audio: Array) -> Array:
     return np.concatenate([np.log(power), shares, still, np.ones_like(power)], -2)
 
 
-def _response(sound: Array) -> Array:
-    """The room's frequency response, from a period whose surplus is faded into its beginning."""
-    period, surplus = sound[..., :PERIOD].copy(), sound[..., PERIOD:]
-    beginning = period[..., : len(_FADE_IN)]
-    beginning[...] = surplus + _FADE_IN * (beginning - surplus)
-    response: Array = scipy.fft.rfft(period) * _UNSWEEP
-    return response
-
-
-def _slip(earlier: Array, later: Array) -> Array:
-    """The samples that the player's clock gains on the recorder's in one period."""
-    cross = np.sum(later * earlier.conj(), -2, keepdims=True)
-    slip = np.zeros((*cross.shape[:-1], 1), np.float32)
-    for bins in (PERIOD // 16, None):  # the bass first: its phase wraps only past 1,900 ppm
-        radians = _RADIANS[:bins]
-        left = cross[..., :bins] * np.exp(-1j * radians * slip)
-        weights = np.abs(left) * radians
-        slope = np.vecdot(weights, np.angle(left)) / (np.vecdot(weights, radians) + TINY)
-        slip += slope[..., None]
-    return slip
-
-
 def _analytic(response: Array) -> Array:
     """The impulse response as complex taps, whose size does not swing with the wave."""
     taps: Array = scipy.fft.ifft(2 * response, PERIOD)
     return taps
-
-
-def _direct_sound(power: Array) -> Array:
-    """The tap that stands out most from those before it. Behind a body it is not the loudest."""
-    wrapped = np.concatenate([power[..., -QUIET.stop :], power], -1)
-    total = np.cumsum(wrapped, -1)
-    before = total[..., QUIET.stop - QUIET.start : -QUIET.start] - total[..., :PERIOD]
-    tap: Array = np.argmax(power / (before + TINY), -1, keepdims=True)
-    return tap

@@ -49,7 +49,10 @@ def deal_clips(folder: Path) -> dict[str, tuple[Path, ...]]:
 class Medley:
     """What one person does in a take: the counterpart of `exercises.Routine`."""
 
-    def __init__(self, clips: Sequence[Path], frames: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, clips: Sequence[Path], time: NDArray[np.float64], rng: np.random.Generator
+    ) -> None:
+        frames = int(time[-1] * FPS) + 2
         start = -int(rng.integers(_FADE, _LONGEST))  # the take joins in midway
         blend, walks = np.zeros((frames, *REST_DIRECTIONS.shape)), []
         while start < frames:
@@ -69,7 +72,8 @@ class Medley:
                 walks.append((start / FPS, end / FPS))
             start = end
         self.walks: Walks = np.reshape(walks, (-1, 2))
-        self._directions = _unit(blend)
+        before, share = (time * FPS).astype(np.int64), (time * FPS % 1)[:, None, None]
+        self._directions = _unit((1 - share) * blend[before] + share * blend[before + 1])
 
     def directions(
         self, velocity: NDArray[np.float64], sway: NDArray[np.float64]

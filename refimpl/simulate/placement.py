@@ -22,14 +22,40 @@ _FACING_SPREAD = np.radians(15)  # of a person's direction in a take
 _FACING_SWAY = np.radians(8)
 _TOP_SPEED = 0.5  # on average over a walk, in m/s
 _TRIES = 16
+_STILL_SECONDS = 4.0
+_BRAKING = 0.4  # seconds
+
+
+def own_time(frames: int, still: float, rng: np.random.Generator) -> NDArray[np.float64]:
+    """A person's seconds of motion by each frame. For the share `still` of the time they stop."""
+    stretches = np.arange(frames) / FPS / _STILL_SECONDS + rng.random()
+    stopped = rng.random(int(stretches[-1]) + 3) < still
+    now, through = stretches.astype(np.int64) + 1, stretches % 1
+    since = np.where(stopped[now - 1], through, 1)
+    until = np.where(stopped[now + 1], 1 - through, 1)
+    pace = ~stopped[now] * smoothstep(np.minimum(since, until) * _STILL_SECONDS / _BRAKING)
+    return np.asarray((pace.cumsum() - pace[0]) / FPS)
+
+
+def unbroken(walks: Walks, own: NDArray[np.float64]) -> Walks:
+    """Walks in a person's `own` time, in the take's. One with a stop in it is on the spot."""
+    time = np.arange(len(own)) / FPS
+    stops = own[1:][np.diff(own) == 0]
+    kept = walks[
+        np.searchsorted(stops, walks[:, 0]) == np.searchsorted(stops, walks[:, 1], "right")
+    ]
+    return np.asarray(kept + np.interp(kept, own, time - own))
 
 
 def place(
-    placement: Placement, walks: Sequence[Walks], frames: int, rng: np.random.Generator
+    placement: Placement,
+    walks: Sequence[Walks],
+    own_times: NDArray[np.float64],
+    rng: np.random.Generator,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
     """Spots and the sway around them, (people, frames, 2) each, and headings (people, frames)."""
-    people, time = len(walks), np.arange(frames) / FPS
-    wander = _wander(people, time, rng)
+    people, frames = own_times.shape
+    time, wander = np.arange(frames) / FPS, _wander(own_times, rng)
     headings = rng.normal(0, _FACING_SPREAD, (people, 1)) + _FACING_SWAY * wander[..., 2]
     sway = wander[..., :2] / np.sqrt(2)
     if placement == "marks":
@@ -49,12 +75,10 @@ def smoothstep(x: NDArray[np.float64]) -> NDArray[np.float64]:
     return x * x * (3 - 2 * x)
 
 
-def _wander(
-    people: int, time: NDArray[np.float64], rng: np.random.Generator
-) -> NDArray[np.float64]:
+def _wander(times: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.float64]:
     """Slow curves (people, frames, 3) with a root mean square of 1, never beyond ±2."""
-    hertz, phase = rng.uniform(0.04, 0.2, (2, people, 1, 3)), rng.random((2, people, 1, 3))
-    return np.asarray(np.sin(2 * np.pi * (hertz * time[:, None] + phase)).sum(axis=0))
+    hertz, phase = rng.uniform(0.04, 0.2, (2, len(times), 1, 3)), rng.random((2, len(times), 1, 3))
+    return np.asarray(np.sin(2 * np.pi * (hertz * times[..., None] + phase)).sum(axis=0))
 
 
 def _roam(

@@ -38,8 +38,11 @@ def visible_images(
     listener: NDArray[np.float64],
     surfaces: Sequence[Surface],
     reach: float,
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The images nearer than `reach`, as offsets from the listener, and the strength of each."""
+) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
+    """The images nearer than `reach`, as offsets from the listener.
+
+    With them come the strength of each, and the direction in which its sound leaves the source.
+    """
     per_axis = []
     for axis in range(3):
         planes = {surface.low[axis] for surface in surfaces if surface.axis == axis}
@@ -51,9 +54,9 @@ def visible_images(
         per_axis.append(sorted(offsets))
     images = np.array(list(product(*per_axis)))
     images = images[np.linalg.norm(images, axis=1) < reach]
-    ends, strengths = _follow(listener, images, surfaces)
+    ends, strengths, headings = _trace(listener, images, surfaces)
     seen = np.linalg.norm(ends - source, axis=1) < _SAME_PLACE
-    return images[seen], strengths[seen]
+    return images[seen], strengths[seen], -headings[seen]
 
 
 def _lengths(
@@ -67,14 +70,15 @@ def _lengths(
             yield from (leg + rest for rest in _lengths(plane, -heading, end, planes, reach - leg))
 
 
-def _follow(
+def _trace(
     start: NDArray[np.float64], rays: NDArray[np.float64], surfaces: Sequence[Surface]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Where each ray ends when the surfaces fold it, and the product of their reflectances."""
+) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
+    """Where each ray ends when surfaces fold it, their reflectances' product, and its heading."""
     axes = np.array([surface.axis for surface in surfaces])
     low, high, reflectances = (np.array(column) for column in zip(*surfaces, strict=True))
     planes = low[np.arange(len(surfaces)), axes]
     here, ahead, strengths = np.tile(start, (len(rays), 1)), rays.copy(), np.ones(len(rays))
+    headings = rays / np.linalg.norm(rays, axis=1, keepdims=True)
     while True:
         with np.errstate(divide="ignore", invalid="ignore"):  # a ray may be parallel to a surface
             shares = (planes - here[:, axes]) / ahead[:, axes]
@@ -83,8 +87,10 @@ def _follow(
         shares = np.where(on & (shares > _SAME_PLACE), shares, np.inf)
         share = np.minimum(shares.min(axis=1, keepdims=True), 1)
         if (share == 1).all():
-            return here + ahead, strengths
+            return here + ahead, strengths, headings
         met = shares < share + _SAME_PLACE  # two at once, in a corner
         here += share * ahead
-        ahead *= (1 - share) * np.where(met @ np.eye(3)[axes], -1, 1)
+        flips = np.where(met @ np.eye(3)[axes], -1, 1)
+        ahead *= (1 - share) * flips
+        headings *= flips
         strengths *= np.where(met, reflectances, 1).prod(axis=1)

@@ -1,96 +1,126 @@
-"""The empty room: where things stand, and what the microphone hears of an impulse.
+"""The empty room, computed: mirror images at first, and a diffuse field after them."""
 
-x runs along the room from the speakers to the microphone, y to the left of that, z up. The
-microphone's axes are the room's. A speaker's pressure is 1 at a distance of one metre.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ...autograd import Array
 from ..recording import CHANNELS, PERIOD, SAMPLE_RATE
-from .probe import FREQUENCIES
+from .air import absorption, mean_speed
+from .bands import OCTAVES, envelope, shaped
+from .lab import Lab
+from .loudspeaker import FREQUENCIES, directivity_factor, off_axis, on_axis
 from .reflections import Surface, visible_images
 
-SPEED_OF_SOUND = 343.0
-SIZE = np.array([9.54, 5.75, 3.0])
-CORNER = np.array([-4.8, -2.65, 0.0])
-SPEAKERS = np.array([[-1.0, -0.25, 1.0], [-1.0, 0.25, 1.0]])
-MICROPHONE = np.array([1.0, 0.0, 1.0])
-RT60 = 0.45  # without partitions
-MIXING_TIME = 0.05  # image sources until then, a diffuse field after
-
-_VOLUME = float(SIZE.prod())
-_SURFACE = float(2 * (_VOLUME / SIZE).sum())
-_DECAY = 3 * np.log(10) / RT60  # of pressure, per second
-# Eyring: a wall takes what the decay takes over the mean free path, 4V/S.
-WALL_REFLECTANCE = float(np.exp(-_DECAY * 4 * _VOLUME / _SURFACE / SPEED_OF_SOUND))
-_REACH = MIXING_TIME * SPEED_OF_SOUND
-_PERIODS = 8  # by then the tail is 90 dB down
+MIXING_TIME = 0.05  # seconds
+DIFFUSE = np.sqrt([1, 1 / 3, 1 / 3, 1 / 3])[:, None]  # a figure of eight hears a third of the power
+LONGEST = 3.0  # seconds of response
 
 _SCREEN = 0.6**0.5  # the reflectance of an office partition that absorbs 40% of the power
-PARTITIONS: dict[str, tuple[Surface, ...]] = {
-    "usual": (),
-    # Clear of the people: to their left, to their right, and behind the microphone.
-    "unseen": (
-        Surface((-0.7, 2.0, 0.0), (1.1, 2.0, 1.8), _SCREEN),
-        Surface((-1.3, -2.0, 0.0), (0.5, -2.0, 1.8), _SCREEN),
-        Surface((2.2, -0.8, 0.0), (2.2, 1.0, 1.8), _SCREEN),
-    ),
-}
+# Clear of the people: to their left, to their right, and behind the microphone.
+PARTITIONS = (
+    Surface((-0.7, 2.0, 0.0), (1.1, 2.0, 1.8), _SCREEN),
+    Surface((-1.3, -2.0, 0.0), (0.5, -2.0, 1.8), _SCREEN),
+    Surface((2.2, -0.8, 0.0), (2.2, 1.0, 1.8), _SCREEN),
+)
 
 
-def impulse_response(room: str = "usual") -> NDArray[np.float64]:
-    """From both speakers at once to W, Y, Z, X: (4, a whole number of periods)."""
-    partitions = PARTITIONS[room]
-    # Partitions shuffle the late reflections, so each room has a tail of its own.
-    response = _diffuse_tail(_decay(partitions), seed=list(PARTITIONS).index(room))
-    for speaker in SPEAKERS:
-        if partitions:
-            surfaces = [*_walls(), *partitions]
-            offsets, strengths = visible_images(speaker, MICROPHONE, surfaces, _REACH)
-        else:
-            offsets, strengths = _images_in_a_box(speaker)
-        distances = np.linalg.norm(offsets, axis=1)
-        pickup = np.vstack([np.ones_like(distances), offsets.T[[1, 2, 0]] / distances])
-        delays = np.exp(-2j * np.pi * np.outer(distances / SPEED_OF_SOUND, FREQUENCIES))
-        response[:, :PERIOD] += np.fft.irfft((pickup * strengths / distances) @ delays)
-    return response
+class Room(NamedTuple):
+    """What the microphone hears of an impulse from all speakers, at the mean temperature."""
+
+    speaker: Array  # its frequency response, at `FREQUENCIES`
+    reflectance: Array  # of the floor and the ceiling, likewise
+    mirrors: tuple[float, ...]  # the heights of those whose first reflections bodies can shadow
+    rest: Array  # (4, samples): the response without those reflections and the direct sound
+    power: Array  # (octaves, samples): how the reverberation dies away in W
 
 
-def _images_in_a_box(
-    speaker: NDArray[np.float64],
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """With nothing in the way, the mirror images form a lattice and all of them are heard."""
-    order = int(_REACH / SIZE.min()) + 1
-    rooms = np.indices(3 * [2 * order + 1]).reshape(3, -1).T - order
-    inside = speaker - CORNER
-    offsets = CORNER + rooms * SIZE + np.where(rooms % 2, SIZE - inside, inside) - MICROPHONE
-    early = np.linalg.norm(offsets, axis=1) < _REACH
-    return offsets[early], WALL_REFLECTANCE ** np.abs(rooms[early]).sum(axis=1)
-
-
-def _walls() -> Iterator[Surface]:
-    for across in np.diag(SIZE):
-        for low in (CORNER, CORNER + across):
-            yield Surface(tuple(low), tuple(low + (SIZE - across)), WALL_REFLECTANCE)
-
-
-def _decay(partitions: Sequence[Surface]) -> float:
-    """Of pressure, per second, by Eyring's formula with both faces of each partition."""
-    if not partitions:
-        return float(_DECAY)
-    faces = [*_walls(), *partitions, *partitions]
+def computed_room(lab: Lab) -> Room:
+    speed, walls = mean_speed(lab), list(_walls(lab))
+    surfaces = [*walls, *PARTITIONS] if lab.partitions else walls
+    # Eyring: the surfaces take their mean share on each mean free path, 4V/S.
+    faces = surfaces + surfaces[len(walls) :]  # a partition has two
     area = sum(face.area for face in faces)
     reflected = sum(face.area * face.reflectance**2 for face in faces) / area
-    return float(-np.log(reflected) / 2 * SPEED_OF_SOUND * area / (4 * _VOLUME))
+    by_walls = -np.log(reflected) / 2 * area / (4 * lab.volume) * _steepness(lab, OCTAVES)
+    decay = speed * (by_walls + absorption(lab, OCTAVES))
+    # 4πr²c/V images arrive each second, with a power of 1/r² each.
+    radiated = len(lab.speakers) / directivity_factor(lab, OCTAVES)
+    power = radiated * 4 * np.pi * speed / lab.volume / SAMPLE_RATE
+
+    time = np.arange(PERIOD + int(min(7 / decay.min(), LONGEST) * SAMPLE_RATE)) / SAMPLE_RATE
+    noise = DIFFUSE * diffuse_random(lab, 0).standard_normal((CHANNELS, len(time)))
+    rest = shaped(noise, np.sqrt(power)[:, None] * np.exp(-np.outer(decay, time)))
+    rest *= time >= MIXING_TIME
+    mirrors = (0.0, lab.size[2]) if lab.reflections else ()
+    for speaker in lab.speakers:
+        rest[:, :PERIOD] += _early_reflections(lab, speaker, surfaces, mirrors)
+
+    size = 2 * len(time)
+    colour = on_axis(lab, np.fft.rfftfreq(size, 1 / SAMPLE_RATE))
+    rest = np.fft.irfft(np.fft.rfft(rest, size) * colour)[:, : len(time)]
+    reflectance = wall_reflectance(lab) ** _steepness(lab, FREQUENCIES)
+    return Room(on_axis(lab, FREQUENCIES), reflectance, mirrors, rest, envelope(rest[0]))
 
 
-def _diffuse_tail(decay: float, seed: int) -> NDArray[np.float64]:
-    time = np.arange(_PERIODS * PERIOD) / SAMPLE_RATE
-    # 4πr²c/V images arrive each second, with power 1/r² each; a figure of eight hears a third.
-    power = len(SPEAKERS) * 4 * np.pi * SPEED_OF_SOUND / _VOLUME / SAMPLE_RATE
-    level = np.sqrt(power * np.array([[1], [1 / 3], [1 / 3], [1 / 3]]))
-    noise = np.random.default_rng(seed).standard_normal((CHANNELS, len(time)))
-    return np.asarray(level * noise * np.exp(-decay * time) * (time >= MIXING_TIME))
+def diffuse_random(lab: Lab, purpose: int) -> np.random.Generator:
+    """Any change to the walls or the rig shuffles the late reflections."""
+    places = np.array([*lab.size, *-lab.corner, lab.distance, lab.height])
+    millimetres = np.round(1000 * places).astype(int).tolist()
+    return np.random.default_rng([purpose, lab.seed, lab.partitions, *millimetres])
+
+
+def pick_up(towards: Array) -> Array:
+    """W, Y, Z and X (..., 4) of plane waves that come from the unit vectors `towards`."""
+    return np.concatenate([np.ones_like(towards[..., :1]), towards[..., [1, 2, 0]]], axis=-1)
+
+
+def free_path(lab: Lab) -> float:
+    """The mean distance between two walls, 4V/S."""
+    return 2 / sum(1 / side for side in lab.size)
+
+
+def wall_reflectance(lab: Lab) -> float:
+    """Of pressure at 1 kHz, such that walls and air together give the lab's RT60."""
+    per_metre = 3 * np.log(10) / lab.rt60 / mean_speed(lab) - absorption(lab, np.array([1000.0]))
+    return float(np.exp(-per_metre[0] * free_path(lab)))
+
+
+def _steepness(lab: Lab, hertz: Array) -> Array:
+    """A surface's loss in decibels, over that at 1 kHz."""
+    return np.asarray((np.maximum(hertz, OCTAVES[0]) / 1000) ** lab.absorption_slope)
+
+
+def _walls(lab: Lab) -> Iterator[Surface]:
+    for across in np.diag(lab.size):
+        for low in (lab.corner, lab.corner + across):
+            yield Surface(tuple(low), tuple(low + (lab.size - across)), wall_reflectance(lab))
+
+
+def mirrored(points: Array, height: float) -> Array:
+    """In a level plane."""
+    return np.asarray(points * [1, 1, -1] + [0, 0, 2 * height], points.dtype)
+
+
+def _early_reflections(
+    lab: Lab, speaker: Array, surfaces: list[Surface], mirrors: tuple[float, ...]
+) -> Array:
+    speed = mean_speed(lab)
+    offsets, strengths, leaving = visible_images(
+        speaker, lab.microphone, surfaces, MIXING_TIME * speed
+    )
+    traced = np.array([speaker, *(mirrored(speaker, z) for z in mirrors)]) - lab.microphone
+    others = np.linalg.norm(offsets[:, None] - traced, axis=-1).min(axis=1) > 1e-6
+    offsets, strengths, leaving = offsets[others], strengths[others], leaving[others]
+    distances = np.linalg.norm(offsets, axis=1, keepdims=True)
+    spectra = off_axis(lab, leaving @ aim(lab, speaker), FREQUENCIES) / distances
+    spectra *= strengths[:, None] ** _steepness(lab, FREQUENCIES)
+    travel = np.exp(-distances * (absorption(lab, FREQUENCIES) + 2j * np.pi * FREQUENCIES / speed))
+    return np.fft.irfft(pick_up(offsets / distances).T @ (spectra * travel))
+
+
+def aim(lab: Lab, speakers: Array) -> Array:
+    """The unit vectors along which they face: towards the microphone."""
+    towards = lab.microphone - speakers
+    return np.asarray(towards / np.linalg.norm(towards, axis=-1, keepdims=True))

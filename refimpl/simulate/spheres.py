@@ -1,20 +1,31 @@
 """How a rigid sphere scatters sound, tabulated by radius, angle and frequency.
 
 The far field is split in two. Its forward lobe is the sphere's shadow, which at these distances
-needs Fresnel's theory and is left to `scattering`. The rest is the echo.
+needs Fresnel's theory and is left to `paths`. The rest is the echo.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .probe import FREQUENCIES, SWEEP
-from .room import SPEED_OF_SOUND
+from .air import SPEED_OF_SOUND
+from .loudspeaker import FREQUENCIES, SWEEP
 
 RADII = 0.035 * 1.2 ** np.arange(9)  # 3.5 to 15 cm
 ANGLES = np.radians(np.arange(181))  # by which the sound is deflected: 0 is straight on
 WAVENUMBERS = 2 * np.pi * FREQUENCIES[:SWEEP] / SPEED_OF_SOUND
+
+
+class Spheres(NamedTuple):
+    centres: NDArray[np.float64]  # (frames, spheres, 3), in the middle of each frame
+    sizes: NDArray[np.int64]  # (spheres,) indices into `RADII`
+    links: NDArray[np.int64]  # (links, 2): the pairs from one to the other of which sound goes on
+    people: int = 0  # how many they make up
+
+
+NOBODY = Spheres(np.empty((1, 0, 3)), np.empty(0, np.int64), np.empty((0, 2), np.int64))
 
 
 class SphereTables(NamedTuple):
@@ -22,12 +33,19 @@ class SphereTables(NamedTuple):
     opacity: NDArray[np.float32]  # (radii, bins): scattered power over its high-frequency limit
     shading: NDArray[np.float32]  # (angles,): how much of the lobe counts as shadow, 1 to 0
 
+    @property
+    def cross_sections(self) -> NDArray[np.float64]:
+        """(radii, bins), in square metres."""
+        return np.asarray(2 * np.pi * RADII[:, None] ** 2 * self.opacity)
 
+
+@cache
 def sphere_tables() -> SphereTables:
     echo = np.zeros((len(RADII), len(ANGLES), 2, SWEEP), np.float32)
     opacity = np.zeros((len(RADII), SWEEP), np.float32)
     # Fresnel's theory holds near the line of sight only.
     shading = np.cos(np.pi / 2 * np.clip(ANGLES / np.radians(25) - 1, 0, 1)) ** 2
+    shading[shading < 1e-6] = 0
     for size, radius in enumerate(RADII):
         ka = WAVENUMBERS[1:] * radius
         field = _far_field(ka)

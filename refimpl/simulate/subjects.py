@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..skeleton import AMP_SKELETON
-from .sound import Spheres
-from .spheres import RADII
+from .spheres import RADII, Spheres
 
 GROUPS = ("A", "B", "C")
 GROUP_SIZE = 5
@@ -117,9 +116,9 @@ def bodies(subjects: Sequence[Subject], poses: NDArray[np.float64]) -> Spheres:
 
     Every sphere echoes the speakers. From person to person only trunks and heads do.
     """
-    centres = (_SPHERE_WEIGHTS @ poses).reshape(len(poses), -1, 3)
+    centres = (_SPHERE_WEIGHTS @ poses).reshape(len(poses), len(subjects) * len(_SPHERE_RADII), 3)
     person, part = np.divmod(np.arange(centres.shape[1]), len(_SPHERE_RADII))
     large = part < len(_TRUNK)
-    linked = np.outer(large, large) & (person[:, None] != person)
-    routes = np.ascontiguousarray(np.argwhere(linked | np.eye(len(part), dtype=bool)))
-    return Spheres(centres, np.concatenate([subject.sizes for subject in subjects]), routes)
+    links = np.argwhere(np.outer(large, large) & (person[:, None] != person))
+    sizes = np.array([subject.sizes for subject in subjects], np.int64).ravel()
+    return Spheres(centres, sizes, links, len(subjects))

@@ -1,27 +1,29 @@
 """Who is in which take, and the making of one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...autograd import Backend
 from ..errors import UserError
-from ..recording import FPS, PERIOD
+from ..recording import FPS
+from ..skeleton import AMP_SKELETON
 from .clips import Medley, deal_clips
 from .exercises import Routine
-from .placement import Placement, place
-from .room import PARTITIONS
+from .lab import DEFAULT_LAB, Lab
+from .noise import add_noise
+from .placement import Placement, own_time, place, unbroken
 from .rotations import about
-from .sound import Player, add_noise, record
+from .sound import Conditions, record
 from .subjects import GROUP_SIZE, GROUPS, SUBJECTS, bodies
 
 MOST_MINUTES, MOST_TAKES = 6000, 200_000
 LONGEST_TAKE = 3600  # seconds, which a WAV file can hold
 
 _CROWDS = (1, 2, 3, 1, 1)  # the paper's 72, 24 and 24 minutes
-_CLOCK_ERROR = 100e-6
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class TakePlan:
     placement: Placement
     seed: tuple[int, ...]
     clips: tuple[Path, ...] = ()
-    room: str = "usual"
+    lab: Lab = DEFAULT_LAB
 
 
 def plan_takes(
@@ -45,13 +47,14 @@ def plan_takes(
     seed: int = 0,
     take_seconds: float = 2.4,
     motion: Path | None = None,
+    lab: Lab = DEFAULT_LAB,
     room: str = "usual",
 ) -> list[TakePlan]:
     """Plan `minutes` of takes, to the nearest take and at least one for each group.
 
     The groups take turns. Of every five takes of a group, three have one person, one has two and
-    one has three. `motion` is a folder of BVH files to use in place of procedural motion.
-    The `unseen` room has partitions in it, and is for testing only.
+    one has three, unless the lab leaves it empty. `motion` is a folder of BVH files to use in place
+    of procedural motion. The `unseen` room is the lab with partitions in it, for testing only.
 
     >>> [plan.group for plan in plan_takes(minutes=0.2, placement="marks")]
     ['A', 'B', 'C', 'A', 'B']
@@ -65,8 +68,9 @@ def plan_takes(
         )
     if placement not in get_args(Placement):
         raise UserError(f"placement must be 'marks' or 'free', not {placement!r}")
-    if room not in PARTITIONS:
-        raise UserError(f"the room must be {' or '.join(map(repr, PARTITIONS))}, not {room!r}")
+    if room not in ("usual", "unseen"):
+        raise UserError(f"the room must be 'usual' or 'unseen', not {room!r}")
+    lab = replace(lab, partitions=True) if room == "unseen" else lab
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise UserError(f"the seed must be a whole number from 0 up, not {seed}")
     clips = dict.fromkeys(GROUPS, ()) if motion is None else deal_clips(Path(motion))
@@ -80,28 +84,30 @@ def plan_takes(
     crowds = np.tile(_CROWDS, (count // len(GROUPS) // len(_CROWDS) + 1, 1))
     crowds[1:] = rng.permuted(crowds[1:], axis=1)
     casts = rng.random((count, GROUP_SIZE)).argsort(axis=1) + 1
+    crowds[1:] *= rng.random(crowds[1:].shape) >= lab.empty
     plans = []
     for index, cast in enumerate(casts.tolist()):
         turn, group = index // len(GROUPS), GROUPS[index % len(GROUPS)]
         subjects = tuple(f"{group}{member}" for member in sorted(cast[: crowds.flat[turn]]))
         name, entropy = f"{group}-{turn:05d}", (int(seed), index)
-        plans.append(
-            TakePlan(name, group, subjects, frames, placement, entropy, clips[group], room)
-        )
+        plans.append(TakePlan(name, group, subjects, frames, placement, entropy, clips[group], lab))
     return plans
 
 
-def render_take(plan: TakePlan) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def render_take(
+    plan: TakePlan, backend: Backend | None = None
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """AmbiX audio (4, frames × 2400) within ±1, and poses (frames, people, 21, 3) in metres.
 
     A pose is that in the middle of its frame's audio. The same plan gives the same take. This
-    runs on one thread and mostly without the GIL: map it over a thread pool.
+    runs on one thread and mostly without the GIL: map it over a thread pool. `backend` is `cpu`
+    unless it is given.
     """
     poses = perform(plan)
     rng = np.random.default_rng([*plan.seed, 2])
-    player = Player(rng.uniform(0, PERIOD), 1 + rng.uniform(-_CLOCK_ERROR, _CLOCK_ERROR))
-    audio = record(bodies([SUBJECTS[name] for name in plan.subjects], poses), player, plan.room)
-    add_noise(audio, rng)
+    spheres = bodies([SUBJECTS[name] for name in plan.subjects], poses)
+    audio = record(spheres, Conditions.draw(plan.lab, rng), plan.lab, backend)
+    add_noise(audio, plan.lab, rng)
     return audio, poses.astype(np.float32)
 
 
@@ -109,12 +115,16 @@ def perform(plan: TakePlan) -> NDArray[np.float64]:
     """The take's poses alone."""
     rng = np.random.default_rng([*plan.seed, 1])
     subjects = [SUBJECTS[name] for name in plan.subjects]
+    if not subjects:
+        return np.empty((plan.frames, 0, len(AMP_SKELETON.joints), 3))
     frames = plan.frames + 1  # one more, for the last frame's velocity
+    times = np.array([own_time(frames, plan.lab.still, rng) for _ in subjects])
     routines = [
-        Medley(plan.clips, frames, rng) if plan.clips else Routine(subject, frames, rng)
-        for subject in subjects
+        Medley(plan.clips, time, rng) if plan.clips else Routine(subject, time, rng)
+        for subject, time in zip(subjects, times, strict=True)
     ]
-    spots, sways, headings = place(plan.placement, [r.walks for r in routines], frames, rng)
+    walks = [unbroken(routine.walks, time) for routine, time in zip(routines, times, strict=True)]
+    spots, sways, headings = place(plan.placement, walks, times, rng)
     poses = []
     for subject, routine, spot, sway, turn in zip(
         subjects, routines, spots, sways, about(2, headings), strict=True

@@ -3,21 +3,32 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from ...autograd import Backend
 from ..errors import UserError
 from ..files import atomic, reading, remove_partials
+from ..schema import parse_header
 
 RUNS = Path("runs")
 OPTIONS, CHECKPOINT, METRICS = "run.json", "checkpoint.npz", "metrics.json"
 LOSS_CURVE, ANIMATION, TIMING = "loss.png", "poses.gif", "timing.json"
 RESULTS, LOCK = (CHECKPOINT, METRICS, LOSS_CURVE, ANIMATION), ".lock"
-FORMAT, VERSION = "soundmhpe-run", 2  # version 1 has no variant
+FORMAT, VERSION = "soundmhpe-run", 3  # version 2 has no lab or device, and 1 no variant
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What `run.json` holds."""
+
+    options: dict[str, Any]
+    device: str = "auto"
+    precision: str | None = None
 
 
 class FolderInUse(UserError):
@@ -39,8 +50,10 @@ class RunFolder:
         with atomic(self.path / name) as temporary:
             temporary.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
 
-    def write_options(self, options: dict[str, Any]) -> None:
-        self.write_json(OPTIONS, {"format": FORMAT, "version": VERSION, "options": options})
+    def write_options(self, options: dict[str, Any], backend: Backend) -> None:
+        precision = backend.dtype.name.replace("bfloat", "bf")
+        stored = asdict(Stored(options, backend.name, precision))
+        self.write_json(OPTIONS, {"format": FORMAT, "version": VERSION, **stored})
 
 
 @contextmanager
@@ -106,16 +119,13 @@ def latest_folder() -> Path:
     return started[-1].parent
 
 
-def read_options(folder: Path) -> dict[str, Any]:
-    """The options that the run in `folder` was started with."""
+def read_options(folder: Path) -> Stored:
+    """What the run in `folder` was started with."""
     path = folder / OPTIONS
     if not path.exists():
         raise UserError(f"there is no run to resume in {folder}: it has no {OPTIONS}")
     try:
-        stored = json.loads(path.read_text("utf-8"))
-        if stored["format"] != FORMAT or stored["version"] > VERSION:
-            raise ValueError("its format or version is another")
-        implied = {"variant": "soundmhpe"} if stored["version"] == 1 else {}
-        return implied | dict(stored["options"])
-    except (KeyError, TypeError, ValueError) as error:
+        stored = parse_header(Stored, path.read_bytes(), FORMAT, VERSION)
+        return replace(stored, options={"variant": "soundmhpe", "lab": None} | stored.options)
+    except ValueError as error:
         raise UserError(f"{path} is not a run's, or not of this soundmhpe: {error}") from error

@@ -64,7 +64,9 @@ def of_group(data: Dataset, group: str) -> Dataset:
 
 
 def _plans(recipe: Recipe, **conditions: Any) -> list[TakePlan]:
-    own = {name: getattr(recipe, name) for name in ("minutes", "placement", "seed", "motion")}
+    own = {
+        name: getattr(recipe, name) for name in ("minutes", "placement", "seed", "motion", "lab")
+    }
     return plan_takes(**own | conditions, take_seconds=recipe.settings.take_seconds)
 
 

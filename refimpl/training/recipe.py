@@ -1,7 +1,7 @@
 """The options that decide a run, as `run.json` keeps them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,12 @@ from ..errors import UserError
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from ..presets import PRESETS, Preset
+from ..schema import parse
+from ..simulate.lab import DEFAULT_LAB, LABS, Lab
 from ..variants import VARIANTS
-from .folder import OPTIONS, read_options
+from .folder import CHECKPOINT, OPTIONS, read_options
 
-SIMULATION = ("minutes", "placement", "motion")
+SIMULATION = ("minutes", "placement", "motion", "lab")
 FREE_TO_CHANGE = ("data", "cache")  # on resuming, for folders that have moved
 SWITCHES = ("architecture", "grouped_encoder", "grouped_decoder", "query_per_frame")
 
@@ -32,6 +34,7 @@ class Recipe:
     minutes: float | None = None
     placement: str | None = None
     motion: str | None = None
+    lab: Lab | None = None
 
     @classmethod
     def new(cls, preset: str, variant: str = "soundmhpe", **given: Any) -> "Recipe":
@@ -39,7 +42,7 @@ class Recipe:
         ready = VARIANTS[variant].preset(preset)
         defaults: dict[str, Any] = {"steps": ready.schedule.steps}
         if "data" not in given:
-            defaults |= {"minutes": ready.minutes, "placement": ready.placement}
+            defaults |= {"minutes": ready.minutes, "placement": ready.placement, "lab": DEFAULT_LAB}
         elif clash := given.keys() & SIMULATION:
             raise UserError(f"--{min(clash)} sets up a simulation, so it cannot go with --data")
         return cls(preset, variant, **defaults | given)
@@ -47,11 +50,27 @@ class Recipe:
     @classmethod
     def read(cls, folder: Path) -> "Recipe":
         """That of the run in `folder`."""
-        stored = read_options(folder)
-        whole = stored.keys() == cls.__dataclass_fields__.keys()
-        if not (whole and stored["preset"] in [*PRESETS] and stored["variant"] in [*VARIANTS]):
-            raise UserError(f"{folder / OPTIONS} has been changed, so its run cannot be resumed")
-        return cls(**stored)
+        stored = read_options(folder).options
+        try:
+            recipe = parse(cls, stored)
+            if recipe.preset not in PRESETS or recipe.variant not in VARIANTS:
+                raise UserError("its preset or variant is unknown")
+            if missing := cls.__dataclass_fields__.keys() - stored.keys():
+                raise UserError(f"{min(missing)} is missing")
+        except UserError as error:
+            raise UserError(
+                f"{folder / OPTIONS} has been changed, so its run cannot be resumed: {error}"
+            ) from error
+        return recipe
+
+    def require_simulator(self, folder: Path) -> None:
+        """Refuse to go on with a run whose takes this version cannot make again."""
+        if not (self.data or self.lab):
+            raise UserError(
+                f"the run in {folder} used the simulator of version 0.2.0 or before, which is "
+                "gone. To keep its weights, start a new run with another --out and with "
+                f"--init {folder / CHECKPOINT}"
+            )
 
     def resumed(self, **given: Any) -> "Recipe":
         """With the options that may change when a run goes on. Other changes are refused."""
@@ -68,9 +87,12 @@ class Recipe:
         def spelt(name: str, value: object) -> str:
             return f"no --{name}" if value is None else f"--{name} {value}"
 
-        for name, own in asdict(self).items():
-            if options.get(name, own) != own:
-                return f"{spelt(name, own)}, and now has {spelt(name, options[name])}"
+        for name, own in vars(self).items():
+            if (other := options.get(name, own)) != own:
+                if isinstance(own, Lab) and isinstance(other, Lab):
+                    key = next(key for key in vars(own) if vars(own)[key] != vars(other)[key])
+                    return f"a --lab whose {key} is {vars(own)[key]}, not {vars(other)[key]}"
+                return f"{spelt(name, own)}, and now has {spelt(name, other)}"
         return None
 
     @property
@@ -81,7 +103,13 @@ class Recipe:
 
     def describe_data(self) -> str:
         motion = f"motion from {self.motion}" if self.motion else "procedural motion"
-        return self.data or f"simulated audio, placement {self.placement}, {motion}"
+        names = [f"the {name} lab" for name, lab in LABS.items() if lab == self.lab]
+        if not self.lab:
+            names.append("the room of version 0.2.0 or before")
+        elif self.lab.measured:
+            names.append(f"the room of {self.lab.measured}")
+        lab = names[0] if names else "a lab of your own"
+        return self.data or f"simulated audio in {lab}, placement {self.placement}, {motion}"
 
 
 def variant_of(model: PoseModel) -> str | None:

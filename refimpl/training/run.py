@@ -76,5 +76,5 @@ def follow_recipe(
         folder=folder,
         init=init,
         animate=animate,
-        accepted=lambda: folder.write_options(asdict(recipe)),
+        accepted=lambda: folder.write_options(asdict(recipe), backend),
     )

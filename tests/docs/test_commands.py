@@ -48,6 +48,8 @@ ELSEWHERE = {
     "*wifi* DIR*": WIFI + "test_the_example_trains_and_the_commands_take_its_checkpoint",
     "python benchmarks/compare.py*": "tests/benchmarks/test_compare.py"
     "::test_the_command_prints_a_table_and_writes_json",
+    "python benchmarks/soundcam.py *": "tests/refimpl/simulate/test_real_rooms.py"
+    "::test_a_moving_person_changes_the_response_as_in_a_real_room",
     "*/measure_crosscheck.py *": "tests/docs/test_commands.py::test_the_cross_checks_measurements",
 }
 

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,8 +19,10 @@ from toy import CONFIG, toy_data
 from tqdm import tqdm
 
 from soundmhpe import refimpl
-from soundmhpe.refimpl import Schedule, UserError, files, open_device, simulate
+from soundmhpe.autograd import REFERENCE
+from soundmhpe.refimpl import Schedule, UserError, files, open_device
 from soundmhpe.refimpl.cli import main, plain_errors
+from soundmhpe.refimpl.data import simulated
 from soundmhpe.refimpl.training import loop
 from soundmhpe.refimpl.training.checkpoint import load_checkpoint
 from soundmhpe.refimpl.training.recipe import Recipe
@@ -121,14 +123,14 @@ def test_ctrl_c_saves_though_it_has_closed_the_pipe_to_the_log(monkeypatch):
 
 
 def test_sigterm_tidies_up_as_ctrl_c_does(monkeypatch, capsys):
-    render, calls = simulate.render_take, count()
+    render, calls = simulated.render_take, count()
 
     def terminated(plan):
         if next(calls) == 1:
             os.kill(os.getpid(), signal.SIGTERM)
         return render(plan)
 
-    monkeypatch.setattr(simulate, "render_take", terminated)
+    monkeypatch.setattr(simulated, "render_take", terminated)
     before = signal.signal(signal.SIGTERM, signal.SIG_IGN)  # so that a failure spares pytest
     try:
         assert "Interrupted" in failure(capsys, *SIMULATE, status=130)
@@ -293,7 +295,7 @@ def test_poses_that_were_mirrored_or_relabelled_are_not_resumed_on(change):
 
 def test_a_second_run_leaves_the_first_ones_folder_as_it_is(recorded, capsys):
     with refimpl.claim_folder(Path("run")) as folder:
-        folder.write_options(vars(Recipe.new("quick")))
+        folder.write_options(asdict(Recipe.new("quick")), REFERENCE)
         with files.atomic(folder.path / CHECKPOINT) as saving:
             saving.write_text("half")
             before = contents()

@@ -53,13 +53,14 @@ def test_the_example_runs_twice_to_the_same_result_without_overwriting(monkeypat
     assert "holds a run already" in refusal(capsys, *TINY, "--out", "runs/quick")
     assert "started with --seed 0" in refusal(capsys, "--resume", "--seed", "1")
     Path("runs/quick-2/metrics.json").unlink()
+    assert "with --variant soundmhpe" in refusal(capsys, "--resume", "--variant", "no-tpd")
+    assert main(["train", "--resume", "--device", "cpu"]) == 0
+    assert metrics_in("runs/quick-2") == first
     version_1 = dict.fromkeys(["data", "cache", "fold", "init", "motion"])
     version_1 |= {"preset": "quick", "steps": 2, "seed": 0, "minutes": 0.2, "placement": "marks"}
     stored = {"format": "soundmhpe-run", "version": 1, "options": version_1}
     Path("runs/quick-2/run.json").write_text(json.dumps(stored))
-    assert "with --variant soundmhpe" in refusal(capsys, "--resume", "--variant", "no-tpd")
-    assert main(["train", "--resume", "--device", "cpu"]) == 0
-    assert metrics_in("runs/quick-2") == first
+    assert "--init runs/quick-2/checkpoint.npz" in refusal(capsys, "--resume")
 
 
 def test_a_variant_is_remembered_and_a_checkpoint_brings_its_own(capsys, monkeypatch):
@@ -71,7 +72,7 @@ def test_a_variant_is_remembered_and_a_checkpoint_brings_its_own(capsys, monkeyp
     tuned = refimpl.load_model("tuned/checkpoint.npz")
     assert len(tuned.layout.scales) == 1 and not tuned.config.grouped_encoder
     stored = json.loads(Path("tuned/run.json").read_text())
-    assert (stored["version"], stored["options"]["variant"]) == (2, "no-ame")
+    assert (stored["version"], stored["options"]["variant"]) == (3, "no-ame")
 
 
 def test_a_simulated_folder_trains_as_the_simulation_does_and_can_be_fine_tuned_on(capsys):

@@ -12,7 +12,8 @@ import soundfile
 import soxr
 
 from soundmhpe.refimpl.features.probe import start_mark
-from soundmhpe.refimpl.simulate import room, sound
+from soundmhpe.refimpl.simulate import Lab, sound
+from soundmhpe.refimpl.simulate.noise import add_noise
 from soundmhpe.refimpl.simulate.subjects import SUBJECTS, bodies
 from soundmhpe.refimpl.simulate.takes import TakePlan, perform
 from soundmhpe.refimpl.skeleton import AMP_SKELETON
@@ -96,12 +97,12 @@ def stage(seconds, *, late=17.0, subjects=("A1", "A2"), rhythm=(0, 0.6, 1.5), se
     audio_poses = at_times(poses, FPS, late + (np.arange(round(seconds * 20)) + 0.5) / 20)
 
     spheres = bodies([SUBJECTS[name] for name in subjects], audio_poses)
-    audio = sound.record(spheres, sound.Player(rng.uniform(0, 4096), 1.0))
+    audio = sound.record(spheres, sound.Conditions(rng.uniform(0, 4096)))
     audio[:, : round(sweeping[0] * RATE)] = audio[:, round(sweeping[1] * RATE) :] = 0
     mark = 0.05 * start_mark(RATE)
     for whistle, at in ((mark, sweeping[0] - 1.5), (mark[::-1], sweeping[1] + 0.5)):
-        add(audio, scipy.signal.fftconvolve(whistle[None], room.impulse_response(), axes=1), at)
-    sound.add_noise(audio, rng)
+        add(audio, scipy.signal.fftconvolve(whistle[None], sound.impulse_response(), axes=1), at)
+    add_noise(audio, Lab(), rng)
     return Take(poses, late, audio, audio_poses, claps, sweeping)
 
 
@@ -113,7 +114,7 @@ def add(audio, part, seconds):
 def clap_sound(rng, peak):
     """A burst of 1 to 5 kHz that dies in milliseconds, and its reverberation: (4, samples)."""
     time = np.arange(RATE // 2) / RATE
-    envelope = np.exp(-time / 0.003) + 0.15 * np.exp(-time * 6.9 / room.RT60) * (time > 0.005)
+    envelope = np.exp(-time / 0.003) + 0.15 * np.exp(-time * 6.9 / Lab.rt60) * (time > 0.005)
     band = scipy.signal.butter(2, (1000, 5000), "bandpass", fs=RATE, output="sos")
     burst = scipy.signal.sosfilt(band, rng.standard_normal((4, len(time))) * envelope)
     return burst * peak / np.abs(burst).max()
@@ -123,7 +124,7 @@ def sound_claps(take, peak=0.3):
     """Add the claps to the audio, as late as sound takes from the hands to the microphone."""
     rng = np.random.default_rng(1)
     hands = at_times(take.poses[:, 0, AMP_SKELETON.joints.index("LeftHand")], FPS, take.claps)
-    for at in take.claps - take.late + length(hands - room.MICROPHONE)[:, 0] / room.SPEED_OF_SOUND:
+    for at in take.claps - take.late + length(hands - Lab().microphone)[:, 0] / 343:
         add(take.audio, clap_sound(rng, peak), at)
 
 

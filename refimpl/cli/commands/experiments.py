@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...presets import PRESETS
 from ...variants import VARIANTS
-from ..options import add_device, add_placement, given_options, open_and_announce
+from ..options import add_device, add_setting, given_options, open_and_announce
 
 SETTINGS = ("preset", "data", "cache", "steps", "seed", "minutes", "placement")
 
@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     instead("--tables", action="store_true", help="only write the tables of the finished runs")
     simulation = parser.add_argument_group("without --data (defaults: the preset's)")
     simulation.add_argument("--minutes", type=float, help="of audio, over all three groups")
-    add_placement(simulation)
+    add_setting(simulation)
     simulation.add_argument(
         "--motion", type=Path, metavar="DIR", help="also test on the motion in these BVH files"
     )
@@ -47,7 +47,7 @@ def run(options: Namespace) -> None:
 
     if not options.tables:
         motion = given_options(options, ["motion"]).get("motion")
-        grid = Grid(options.out, given_options(options, SETTINGS), motion)
+        grid = Grid(options.out, given_options(options, [*SETTINGS, "lab"]), motion)
         runs = grid.runs(options.variants, options.folds)
         grid.require_own()
         if options.list:
@@ -72,6 +72,10 @@ def run(options: Namespace) -> None:
 
 
 def _command(options: Namespace, variant: str, group: str) -> str:
+    from ...simulate import LABS
+
     given = given_options(options, ["out", *SETTINGS, "motion", "device", "precision"])
+    if options.lab:
+        given["lab"] = options.lab if options.lab in LABS else Path(options.lab).resolve()
     given |= {"variants": variant, "folds": group}
     return shlex.join(["soundmhpe", "experiments", *(f"--{k}={v}" for k, v in given.items())])

@@ -20,12 +20,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--take-seconds", type=float, default=2.4, help="the length of each take (default: 2.4)"
     )
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
-    parser.set_defaults(placement="marks")
+    parser.set_defaults(placement="marks", lab="default")
 
 
 def run(options: Namespace) -> None:
     from ...data.simulated import write_simulation
-    from ...simulate import plan_takes
+    from ...simulate import open_lab, plan_takes
 
     plans = plan_takes(
         minutes=options.minutes,
@@ -33,6 +33,7 @@ def run(options: Namespace) -> None:
         seed=options.seed,
         take_seconds=options.take_seconds,
         motion=options.motion,
+        lab=open_lab(options.lab),
         room=options.room,
     )
     print(f"Simulating {len(plans):,} takes, placement {options.placement}", flush=True)

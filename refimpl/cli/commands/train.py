@@ -36,18 +36,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    backend = open_and_announce(options.device, options.precision)
-
     from ...evaluation.table import metrics_table
-    from ...training.folder import claim_folder, latest_folder, new_folder
+    from ...training.folder import claim_folder, latest_folder, new_folder, read_options
     from ...training.recipe import Recipe
 
     given = given_options(options, Recipe.__dataclass_fields__)
+    device, precision = options.device, options.precision
     if options.resume:
         out = options.out or latest_folder()
-        recipe, init = _go_on(out, given)
-    else:
-        recipe, init = _begin(given, backend)
+        stored = read_options(out)
+        if device in ("auto", stored.device):
+            device, precision = stored.device, precision or stored.precision
+    backend = open_and_announce(device, precision)
+    recipe, init = _go_on(out, given) if options.resume else _begin(given, backend)
     _announce(recipe, init)
     if not options.resume:
         suffix = "" if recipe.variant == "soundmhpe" else f"-{recipe.variant}"
@@ -56,7 +57,7 @@ def run(options: Namespace) -> None:
     with claim_folder(out, resume=options.resume) as folder:
         print(f"Output:   {out}{' (resuming)' if options.resume else ''}", flush=True)
         if not options.resume:
-            folder.write_options(asdict(recipe))
+            folder.write_options(asdict(recipe), backend)
         try:
             metrics = _train(recipe, init, backend, folder)
         except KeyboardInterrupt:
@@ -84,7 +85,9 @@ def _go_on(out: Path, given: dict[str, Any]) -> tuple["Recipe", "PoseModel | Non
     from ...training.folder import CHECKPOINT
     from ...training.recipe import Recipe
 
-    recipe = Recipe.read(out).resumed(**given)
+    recipe = Recipe.read(out)
+    recipe.require_simulator(out)
+    recipe = recipe.resumed(**given)
     if not recipe.init:
         return recipe, None
     # A run that has a checkpoint of its own no longer needs the one that it began from.

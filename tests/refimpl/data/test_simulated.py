@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from soundmhpe.autograd import REFERENCE, Tensor, ops
 from soundmhpe.refimpl import simulate
-from soundmhpe.refimpl.data import parallel
+from soundmhpe.refimpl.data import parallel, simulated
 from soundmhpe.refimpl.data.folder import open_dataset
 from soundmhpe.refimpl.data.simulated import simulated_dataset, write_simulation
 from soundmhpe.refimpl.errors import UserError
@@ -28,7 +28,7 @@ def test_each_take_lands_in_its_place(in_memory):
     assert in_memory.simulated
     assert {take.people for take in in_memory.takes} == {1, 2, 3}
     for index, plan in enumerate(PLANS):
-        audio, poses = simulate.render_take(plan)
+        audio, poses = simulated.render_take(plan)
         expected = ops.log_mel(Tensor(audio), scale=AMP_LAYOUT.mel_scales[2]).data
         np.testing.assert_allclose(in_memory.features[2][2 * index :][:2], expected, atol=1e-4)
         placed, people = in_memory.poses[8 * index :][:8], len(plan.subjects)
@@ -58,8 +58,8 @@ def test_a_written_simulation_opens_as_the_same_data(in_memory, tmp_path):
 
 
 def test_an_interrupted_simulation_stops_and_tidies_up(tmp_path, monkeypatch):
-    rendered, render = [], simulate.render_take
-    monkeypatch.setattr(simulate, "render_take", lambda p: rendered.append(p) or render(p))
+    rendered, render = [], simulated.render_take
+    monkeypatch.setattr(simulated, "render_take", lambda p: rendered.append(p) or render(p))
     monkeypatch.setattr(parallel, "usable_cores", lambda: 2)
 
     def interrupt(bar):
@@ -92,7 +92,7 @@ def test_more_than_memory_holds_is_refused():
 
 
 def test_a_broken_clip_is_reported_before_any_take(tmp_path, monkeypatch):
-    monkeypatch.setattr(simulate, "render_take", None)
+    monkeypatch.setattr(simulated, "render_take", None)
     (clip := tmp_path / "broken.bvh").write_text("HIERARCHY")
     plans = [*PLANS, replace(PLANS[0], clips=(clip,))]
     with pytest.raises(UserError, match=r"broken\.bvh"):
@@ -110,3 +110,11 @@ def test_importing_loads_no_numba(tmp_path):
     modules = ", ".join(f"soundmhpe.refimpl.data.{m}" for m in ("simulated", "folder", "mars"))
     script = f"import sys, {modules}; assert 'numba' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_what_a_killed_simulation_left_is_replaced(tmp_path):
+    (tmp_path / ".takes.partial" / "takes").mkdir(parents=True)
+    (tmp_path / ".takes.partial" / "takes" / "00099.wav").write_bytes(b"RIFF")
+    write_simulation(tmp_path, PLANS[:3], progress=False)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["manifest.toml", "takes"]
+    assert len(list(tmp_path.glob("takes/*"))) == 6

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from soundmhpe.autograd import REFERENCE
 from soundmhpe.refimpl import PRESETS, VARIANTS
 from soundmhpe.refimpl.cli import main
 from soundmhpe.refimpl.evaluation.scores import NAMES
@@ -59,7 +60,9 @@ def pretend(variant, number, error, seconds=None, **options):
     controls = {"mean_pose": scores(500), "shuffled_signal": scores(600)}
     about = {"controls": controls, "simulated": True, "test_groups": ["ABC"[number]], "steps": 9}
     with hold_folder(Path("grid", variant, f"fold-{number}")) as folder:
-        folder.write_options(asdict(Recipe.new("quick", variant, fold="ABC"[number], **options)))
+        folder.write_options(
+            asdict(Recipe.new("quick", variant, fold="ABC"[number], **options)), REFERENCE
+        )
         folder.write_json("metrics.json", scores(error) | about)
         folder.write_json("timing.json", {"steps": 9, "seconds": seconds})
 
@@ -70,7 +73,7 @@ def test_a_grid_simulates_once_gives_trains_figures_and_skips_what_is_done(monke
     simulated, simulate = [], folds.simulated_dataset
 
     def counted(plans, *rest):
-        simulated.append((plans[0].room, len(plans)))
+        simulated.append(("unseen" if plans[0].lab.partitions else "usual", len(plans)))
         return simulate(plans, *rest)
 
     monkeypatch.setattr(folds, "simulated_dataset", counted)

@@ -10,7 +10,8 @@ from soundmhpe import refimpl
 from soundmhpe.autograd import Tensor, ops
 from soundmhpe.autograd.ops.distance import SOFTENING
 from soundmhpe.refimpl.features.echoes import FLOOR, LEAD, STILL, TAPS_PER_BIN, echo_profiles
-from soundmhpe.refimpl.simulate.sound import Player, Spheres, record
+from soundmhpe.refimpl.simulate.sound import Conditions as Player
+from soundmhpe.refimpl.simulate.sound import Spheres, record
 from soundmhpe.refimpl.simulate.spheres import RADII
 from soundmhpe.refimpl.variants.plus.augment import augmented
 
@@ -21,7 +22,9 @@ PLAYERS = [Player(0.0, 1.0), Player(1234.5, 1 + 1e-4), Player(3900.2, 1 - 5e-4)]
 
 def rising_sphere(centre, player, speed=0.005, frames=8):
     path = centre + np.arange(frames)[:, None, None] * [0, 0, speed]
-    return record(Spheres(path, np.array([8]), np.array([[0, 0]])), player)
+    return record(
+        Spheres(path, np.array([8]), np.empty((0, 2), int)), player, refimpl.open_lab("ideal")
+    )
 
 
 @pytest.mark.parametrize("player", PLAYERS)

@@ -1,15 +1,18 @@
-"""The acoustics, measured from recordings as one would in a room, against geometry and theory."""
+"""The ideal lab, measured from recordings as one would a room, against geometry and theory."""
+
+from dataclasses import replace
 
 import numpy as np
 import pyroomacoustics as pra
 import pytest
-from scipy.signal import butter, hilbert, resample, sosfiltfilt
+from scipy.signal import butter, fftconvolve, hilbert, resample, sosfiltfilt
 from scipy.special import eval_legendre, spherical_jn, spherical_yn
 from scipy.stats import kstest
 
-from soundmhpe.refimpl.simulate.probe import pulse_spectrum
-from soundmhpe.refimpl.simulate.room import impulse_response
-from soundmhpe.refimpl.simulate.sound import GAIN, Player, Spheres, add_noise, record
+from soundmhpe.refimpl.simulate import LABS, sound
+from soundmhpe.refimpl.simulate.loudspeaker import on_axis, pulse_spectrum
+from soundmhpe.refimpl.simulate.noise import add_noise
+from soundmhpe.refimpl.simulate.sound import Conditions, Spheres, acoustics_of
 from soundmhpe.refimpl.simulate.spheres import RADII, sphere_tables
 from soundmhpe.refimpl.simulate.subjects import REST_DIRECTIONS, SUBJECTS, bodies
 
@@ -18,16 +21,23 @@ SPEAKERS = np.array([[-1, -0.25, 1], [-1, 0.25, 1]])
 MICROPHONE = np.array([1.0, 0, 1])
 HERTZ = np.fft.rfftfreq(N, 1 / RATE)
 AUDIBLE = (HERTZ > 200) & (HERTZ < 20_000)
-LOCKED = Player(phase=0.0, rate=1.0)
+LOCKED, IDEAL = Conditions(), replace(LABS["ideal"], passband=(1, 1e6))
 
 
-def spheres(centres, size, routes=None, frames=6):
+def record(scene, player):
+    return sound.record(scene, player, IDEAL)
+
+
+def impulse_response():
+    return sound.impulse_response(IDEAL).astype(float)
+
+
+def spheres(centres, size, links=(), frames=6):
     centres = np.reshape(centres, (-1, 3)).astype(float)
-    routes = [(i, i) for i in range(len(centres))] if routes is None else routes
     return Spheres(
         np.tile(centres, (frames, 1, 1)),
         np.full(len(centres), size),
-        np.array(routes, np.int64).reshape(-1, 2),
+        np.array(links, np.int64).reshape(-1, 2),
     )
 
 
@@ -42,7 +52,8 @@ def change(scene, player=LOCKED):
 def transfer(audio):
     """The second period, divided by the probe."""
     spectrum = np.fft.rfft(audio[:, N : 2 * N].astype(float))
-    return np.divide(spectrum, GAIN * pulse_spectrum(), out=0 * spectrum, where=AUDIBLE)
+    played = acoustics_of(IDEAL).gain * pulse_spectrum() * on_axis(IDEAL, HERTZ)
+    return np.divide(spectrum, played, out=0 * spectrum, where=AUDIBLE)
 
 
 def arrival(spectrum, around=None):
@@ -104,7 +115,7 @@ def test_the_probe_is_the_time_stretched_pulse():
 
 
 def test_the_empty_room_plays_the_probe_through_its_impulse_response():
-    probe = np.tile(np.fft.irfft(GAIN * pulse_spectrum()), 12)
+    probe = np.tile(np.fft.irfft(acoustics_of(IDEAL).gain * pulse_spectrum()), 12)
     size = 2**17
     played = np.fft.irfft(np.fft.rfft(probe, size) * np.fft.rfft(impulse_response(), size))
     assert decibels(empty_room() - played[:, 8 * N : 8 * N + 14_400], empty_room()).max() < -100
@@ -140,7 +151,8 @@ def test_the_early_response_is_that_of_pyroomacoustics():
 
 
 def test_the_room_rings_for_its_reverberation_time_with_a_diffuse_tail():
-    response = impulse_response()
+    response = acoustics_of(LABS["ideal"]).room.rest + 0
+    response[:, :N] = sound.impulse_response(LABS["ideal"])[:, :N]
     assert pra.experimental.measure_rt60(response[0], RATE, 30) == pytest.approx(0.45, rel=0.03)
     undecayed = response[0] * 10 ** (3 * np.arange(response.shape[1]) / RATE / 0.45)
     # The speakers are equally far from the microphone, so early on many images add in phase.
@@ -163,7 +175,7 @@ def test_an_echo_comes_from_the_sphere_s_surface_as_strong_as_from_a_mirror_ball
 
 def test_sound_goes_from_one_sphere_to_another():
     a, b, radius = np.array([-0.5, 0, 2.0]), np.array([0.2, 0, 0.2]), RADII[4]
-    spectrum = transfer(change(spheres([a, b], 4, routes=[(0, 1)])))
+    spectrum = transfer(change(spheres([a, b], 4, [(0, 1)])) - change(spheres([a, b], 4)))
     metres, direction, _ = arrival(spectrum)
     path = np.array([SPEAKERS[0], a, b, MICROPHONE])
     legs = np.linalg.norm(np.diff(path, axis=0), axis=1)
@@ -248,20 +260,22 @@ def test_a_moving_sphere_is_heard_where_it_is_as_each_frequency_passes():
 
 
 @pytest.mark.parametrize("rate", [1 - 1e-4, 1 + 1e-4])
-def test_another_phase_and_clock_give_the_same_sound_resampled(rate):
+def test_another_phase_and_clock_play_the_probe_resampled(rate):
     scene = spheres([[0, 0.1, 1], [0.2, 0.6, 1.5]], 6, frames=60)
-    player = Player(phase=1234.56, rate=rate)
-    at = (player.phase + np.arange(60 * 2400) * rate) % N
-    for sound in (record, change):
-        period = resample(sound(scene, LOCKED)[:, N : 2 * N].astype(float), 64 * N, axis=1)
-        expected = [np.interp(at, np.arange(64 * N) / 64, row, period=N) for row in period]
-        assert decibels(sound(scene, player) - expected, expected).max() < -35
+    player = Conditions(phase=1234.56, rate=rate)
+    at = (player.phase + np.arange(-4 * N, 60 * 2400) * rate) % N
+    period = resample(np.fft.irfft(acoustics_of(IDEAL).gain * pulse_spectrum()), 64 * N)
+    probe = np.interp(at, np.arange(64 * N) / 64, period, period=N)[None]
+    response = sound.impulse_response(IDEAL, scene)
+    for heard, through in ((record, response), (change, response - impulse_response())):
+        expected = fftconvolve(probe, through)[:, 4 * N : len(at)]
+        assert decibels(heard(scene, player) - expected, expected).max() < -35
 
 
 def test_fast_motion_makes_no_clicks():
     """Away from the sweep and its echoes a click would be the only sound in the band."""
     time = np.arange(40) / 20
-    scene = spheres(np.zeros((2, 3)), 7, routes=[(0, 0), (1, 1), (0, 1)], frames=40)
+    scene = spheres(np.zeros((2, 3)), 7, links=[(0, 1)], frames=40)
     scene.centres[:, 0] = np.add([0, 0, 1], np.outer(np.sin(5 * time), [0.2, 0.6, 0]))
     scene.centres[:, 1] = np.add([0, 0.7, 1.2], np.outer(np.cos(7 * time), [0.3, 0, 0.4]))
     band = butter(6, [9000, 11_000], "bandpass", fs=RATE, output="sos")
@@ -274,7 +288,7 @@ def test_fast_motion_makes_no_clicks():
 def test_the_noise_is_white_gaussian_and_30_db_down():
     clean = empty_room(frames=60)
     noisy = clean.copy()
-    add_noise(noisy, np.random.default_rng(0))
+    add_noise(noisy, IDEAL, np.random.default_rng(0))
     noise = (noisy - clean).astype(float)
     assert decibels(clean, noise) == pytest.approx(4 * [30], abs=0.1)
     assert kstest(noise[0] / noise[0].std(), "norm").pvalue > 0.01
@@ -284,5 +298,6 @@ def test_the_noise_is_white_gaussian_and_30_db_down():
 
 
 def test_a_sphere_on_the_microphone_or_a_speaker_is_no_singularity():
-    scene = spheres([MICROPHONE, SPEAKERS[0], SPEAKERS[0]], 8, routes=[(0, 0), (1, 1), (1, 2)])
+    scene = spheres([MICROPHONE, SPEAKERS[0], SPEAKERS[0]], 8, links=[(1, 2)])
     assert np.abs(record(scene, LOCKED)).max() < 1
+    assert np.abs(sound.record(scene)).max() < 1

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from soundmhpe.refimpl.errors import UserError
-from soundmhpe.refimpl.simulate import plan_takes, render_take
-from soundmhpe.refimpl.simulate.probe import pulse_spectrum
+from soundmhpe.refimpl.simulate import Lab, plan_takes, render_take
+from soundmhpe.refimpl.simulate.loudspeaker import pulse_spectrum
 from soundmhpe.refimpl.simulate.subjects import REST_DIRECTIONS, SUBJECTS
 from soundmhpe.refimpl.simulate.takes import perform
 from soundmhpe.refimpl.skeleton import AMP_SKELETON
@@ -41,7 +41,7 @@ def long_take(request):
 
 
 def test_six_hours_have_the_paper_s_proportions():
-    plans = plan_takes(minutes=360, placement="free")
+    plans = plan_takes(minutes=360, placement="free", lab=Lab(empty=0))
     frames = Counter()
     for plan in plans:
         frames[plan.group, len(plan.subjects)] += plan.frames
@@ -103,7 +103,7 @@ def test_a_plan_decides_its_take_on_any_thread_and_the_seed_changes_it():
 
 def test_takes_begin_anywhere_in_the_probe_and_their_clocks_are_up_to_100_ppm_off():
     phases, errors = [], []
-    for plan in plan_takes(minutes=1.2, placement="marks"):
+    for plan in plan_takes(minutes=1.2, placement="marks", lab=Lab(still=1, hum=0)):
         audio = render_take(plan)[0][0]
         first, last = np.fft.rfft([audio[:4096], audio[27 * 4096 : 28 * 4096]])
         phases.append(np.abs(np.fft.irfft(first * pulse_spectrum().conj())).argmax())
@@ -149,6 +149,10 @@ def test_everyone_does_every_exercise_roughly_facing_the_microphone(long_take):
         "bend": trunk[..., 0] > trunk[..., 2] * 0.8,
         "twist": np.abs(bearing(poses, "RightArm", "LeftArm") - pelvis) > 22,
         "step": np.abs(height["LeftFoot"] - height["RightFoot"]) > 0.06,
+        "kick": np.maximum(height["LeftFoot"], height["RightFoot"]) > 0.25,
+        "turn": np.abs(pelvis) > 60,
+        "left arm alone": height["LeftHand"] > height["RightHand"] + 0.4,
+        "right arm alone": height["RightHand"] > height["LeftHand"] + 0.4,
     }
     for name, frames in seen.items():
         assert (frames.mean(axis=0) > 0.01).all(), name
@@ -165,12 +169,13 @@ def test_placement_holds_for_twenty_minutes(long_take):
     else:
         assert (np.abs(hips) <= [0.6, 1.1]).all()
         assert np.linalg.norm(hips - np.roll(hips, 1, axis=1), axis=-1).min() >= 0.7
-        assert (np.ptp(hips, axis=0) > [1.0, 2.0]).all()
+        assert (np.ptp(hips, axis=0) > 1).all()  # three can seldom pass each other
+        assert (np.ptp(hips, axis=(0, 1)) > [1.1, 2.1]).all()
 
 
 @pytest.mark.parametrize("placement", ["marks", "free"])
 def test_short_takes_begin_in_mid_motion_all_over_the_floor(placement):
-    takes = [perform(plan) for plan in plan_takes(minutes=8, placement=placement)]
+    takes = [perform(plan) for plan in plan_takes(minutes=8, placement=placement, lab=Lab(empty=0))]
     poses = np.concatenate(takes, axis=1)
     spread = (poses - poses[..., :1, :]).std(axis=1).mean(axis=(1, 2))
     assert spread[0] == pytest.approx(spread.mean(), rel=0.12)
@@ -185,3 +190,17 @@ def test_short_takes_begin_in_mid_motion_all_over_the_floor(placement):
         assert (np.abs(hips) <= [0.6, 1.1]).all()
         for crowd in (take[:, :, 0, :2] for take in takes if take.shape[1] > 1):
             assert np.linalg.norm(crowd - np.roll(crowd, 1, axis=1), axis=-1).min() >= 0.7
+
+
+def test_one_take_in_twenty_is_empty():
+    plans = plan_takes(minutes=360, placement="free")
+    empty = [plan for plan in plans if not plan.subjects]
+    assert len(empty) / len(plans) == pytest.approx(0.05, abs=0.006)
+    audio, poses = render_take(empty[0])
+    assert poses.shape == (48, 0, 21, 3) and audio.std() > 0.01
+
+
+def test_people_keep_quite_still_for_a_tenth_of_the_time(long_take):
+    still = np.abs(np.diff(long_take[1], axis=0)).max(axis=(2, 3)) < 1e-9
+    assert still.mean() == pytest.approx(0.1, abs=0.03)
+    assert still.all(axis=1).mean() < 0.02  # each in their own time

@@ -1,5 +1,6 @@
 """The room with partitions, against pyroomacoustics and the sizes that the manual states."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 from scipy.signal import butter, sosfiltfilt
 
 from soundmhpe.refimpl import UserError, plan_takes, render_take
-from soundmhpe.refimpl.simulate.room import impulse_response
+from soundmhpe.refimpl.simulate import LABS
+from soundmhpe.refimpl.simulate.sound import acoustics_of, impulse_response
 
 RATE, SIZE, CORNER = 48_000, np.array([9.54, 5.75, 3]), np.array([-4.8, -2.65, 0])
 WALLS = 1 - np.exp(-0.1611 * SIZE.prod() / (2 * (SIZE.prod() / SIZE).sum() * 0.45))
@@ -17,6 +19,7 @@ PARTITIONS = [
     ((-1.3, -2, 0), (0.5, -2, 1.8)),
     ((2.2, -0.8, 0), (2.2, 1, 1.8)),
 ]
+ROOMS = [replace(LABS["ideal"], partitions=p, passband=(1, 1e6)) for p in (True, False)]
 
 
 def face(low, high, axis, outward, absorption):
@@ -47,7 +50,7 @@ def test_the_early_response_is_that_of_pyroomacoustics():
     room.compute_rir()
     latency, samples = pra.constants.get("frac_delay_length") // 2, 1700  # 12 m, within six bounces
     theirs = sum(response[latency : latency + samples] for response in room.rir[0])
-    ours, usual = (impulse_response(name)[0, :samples] for name in ("unseen", "usual"))
+    ours, usual = (impulse_response(lab)[0, :samples] for lab in ROOMS)
     band = butter(4, [400, 16_000], "bandpass", fs=RATE, output="sos")
     theirs, ours, usual = sosfiltfilt(band, [theirs, ours, usual])
 
@@ -63,7 +66,9 @@ def test_partitions_shorten_the_reverberation_and_change_its_detail():
     absorbed = (surface * WALLS + added * 0.4) / (surface + added)
     eyring = pra.rt60_eyring(surface + added, SIZE.prod(), absorbed, 0, 343)
     assert eyring == pytest.approx(0.39, abs=0.005)
-    unseen, usual = impulse_response("unseen")[0], impulse_response()[0]
+    unseen, usual = (
+        acoustics_of(replace(lab, passband=(50, 1e6))).room.rest[0, :20_000] for lab in ROOMS
+    )
     assert pra.experimental.measure_rt60(unseen[2400:], RATE, 30) == pytest.approx(eyring, rel=0.03)
     assert abs(np.corrcoef(unseen[2400:], usual[2400:])[0, 1]) < 0.1
 

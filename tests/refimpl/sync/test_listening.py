@@ -7,7 +7,8 @@ from scipy.signal import fftconvolve, resample
 from soundmhpe.refimpl.cli import main
 from soundmhpe.refimpl.data.sync.listening import listen
 from soundmhpe.refimpl.formats.audio import open_audio
-from soundmhpe.refimpl.simulate import probe, room
+from soundmhpe.refimpl.simulate.loudspeaker import pulse_spectrum
+from soundmhpe.refimpl.simulate.sound import impulse_response
 
 SWEEPING = 71 * 4096 / 48_000  # six seconds, in whole periods
 
@@ -25,7 +26,7 @@ def played(tmp_path_factory):
 def in_the_room(played):
     """From a player that is 200 ppm slow."""
     slow = resample(played, round(len(played) * 1.0002))
-    sound = fftconvolve(slow, room.impulse_response()[0])[: len(slow)]
+    sound = fftconvolve(slow, impulse_response()[0])[: len(slow)]
     return 0.4 * sound / np.abs(sound).max()
 
 
@@ -40,7 +41,7 @@ def test_the_probe_is_the_pulse_that_the_simulator_plays(played):
     assert (periods == periods[0]).all()
     assert np.abs(played).max() == pytest.approx(0.501, abs=1e-3)
     spectrum = np.fft.rfft(periods[0])
-    assert np.abs(spectrum / spectrum[0] - probe.pulse_spectrum())[200:1870].max() < 0.04
+    assert np.abs(spectrum / spectrum[0] - pulse_spectrum())[200:1870].max() < 0.04
     assert np.ptp(np.abs(spectrum / spectrum[0])) < 1e-4
 
 
