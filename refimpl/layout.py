@@ -8,7 +8,8 @@ from typing import Annotated
 from ..autograd.ops import MelScale
 from .errors import UserError
 from .features.front_ends import FRONT_ENDS, FrontEnd
-from .recording import CHANNELS, FPS, SAMPLE_RATE
+from .features.response import ROW
+from .recording import CHANNELS, FPS, SAMPLE_RATE, SAMPLES_PER_FRAME
 from .schema import Within, require_limits
 from .skeleton import AMP_SKELETON, Skeleton
 
@@ -32,7 +33,10 @@ class Scale:
 
 @dataclass(frozen=True)
 class Layout:
-    """With a `sample_rate`, the features are made from audio at that rate, by `front_end`."""
+    """With a `sample_rate`, the features are made from audio at that rate, by `front_end`.
+
+    If `levelled`, the audio passes `features.levelling` first.
+    """
 
     skeleton: Skeleton
     fps: Annotated[float, Within(0.001, 100_000)]
@@ -40,6 +44,7 @@ class Layout:
     scales: Annotated[tuple[Scale, ...], Within(1, 100)]
     sample_rate: Annotated[int | None, Within(1, 10_000_000)] = None
     front_end: str = "log-mel"
+    levelled: bool = False
 
     def __post_init__(self) -> None:
         require_limits(self)
@@ -47,6 +52,8 @@ class Layout:
             raise UserError(
                 f"there is no front end {self.front_end!r}: use {', '.join(FRONT_ENDS)}"
             )
+        if (self.levelled or self.transform.on_host) and not self.hears_our_probe:
+            raise UserError(f"these features need audio at {SAMPLE_RATE} Hz and {FPS} fps")
         for scale in self.mel_scales if self.sample_rate else ():
             require_filterbank(scale)
 
@@ -55,9 +62,29 @@ class Layout:
         return FRONT_ENDS[self.front_end]
 
     @property
-    def stride(self) -> int:
-        """Windows start on multiples of this many frames, where every scale starts a row."""
+    def hears_our_probe(self) -> bool:
+        """Whether its rates are those that the probe and its analysis are made for."""
+        return (self.sample_rate, self.fps) == (SAMPLE_RATE, FPS)
+
+    @property
+    def on_host(self) -> bool:
+        """Whether any step from audio to features is not an operation."""
+        return self.levelled or bool(self.transform.on_host)
+
+    @property
+    def longest(self) -> int:
+        """The index of the scale with the longest rows."""
+        return max(range(len(self.scales)), key=lambda index: self.scales[index].frames)
+
+    @property
+    def stretch(self) -> int:
+        """The frames after which every scale starts a row."""
         return math.lcm(*(math.ceil(scale.frames) for scale in self.scales))
+
+    @property
+    def stride(self) -> int:
+        """Windows start on multiples of this many frames."""
+        return math.lcm(self.stretch, ROW // SAMPLES_PER_FRAME if self.levelled else 1)
 
     @property
     def coordinates(self) -> int:

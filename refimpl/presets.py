@@ -15,6 +15,7 @@ class Preset:
     placement: str
     take_seconds: float = 2.4
     test_minutes: float = math.inf  # no more of the test group is simulated
+    levelled: bool = True  # ours: see `features.levelling`
 
 
 _SHORT = Schedule(shape="one-cycle", weight_decay=0.1, beta2=0.95)
@@ -43,5 +44,5 @@ PRESETS = {
         minutes=360,
         placement="free",
     ),
-    "paper": Preset(ModelConfig(), Schedule(), minutes=360, placement="free"),
+    "paper": Preset(ModelConfig(), Schedule(), minutes=360, placement="free", levelled=False),
 }

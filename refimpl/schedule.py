@@ -22,8 +22,6 @@ class Schedule:
     batch: int = 32  # ours
     beta2: float = 0.999  # ours
     shape: Literal["constant", "one-cycle"] = "constant"  # ours
-    mirror: bool = False  # ours: also learn from the mirror images of echo profiles
-    rooms: int = 0  # ours: and from one take in so many as if in another room; 0 for none
     seed: int = 0  # of the initial weights, the order of windows and dropout
 
     def __post_init__(self) -> None:
@@ -37,8 +35,8 @@ class Schedule:
             raise UserError(f"a schedule's shape is constant or one-cycle, not {self.shape!r}")
         if not 0 <= self.beta2 < 1:
             raise UserError("beta2 must be at least 0 and below 1")
-        if min(self.seed, self.rooms) < 0:
-            raise UserError("the seed and rooms must not be negative")
+        if self.seed < 0:
+            raise UserError("the seed must not be negative")
 
     def total_steps(self, frames: int) -> int:
         """For a training set of so many frames."""

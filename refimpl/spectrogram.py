@@ -11,6 +11,7 @@ from ..autograd import Array, Backend, Tensor, ops
 from ..autograd.runtime import to_host
 from .devices import open_device
 from .errors import UserError
+from .features.levelling import level
 from .layout import AMP_LAYOUT, Layout, require_filterbank
 
 _one_at_a_time = threading.Lock()  # on a GPU
@@ -51,6 +52,7 @@ def multi_scale_log_mel(
 
 def features_of(audio: Array, layout: Layout, backend: Backend) -> list[Array]:
     """What a model of `layout` takes, from (..., channels, samples). Threads may call this."""
+    audio = level(audio) if layout.levelled else audio
     if layout.transform.on_host:
         return [layout.transform.on_host(audio)]
     with nullcontext() if backend.xp is np else _one_at_a_time:

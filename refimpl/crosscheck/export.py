@@ -72,6 +72,7 @@ def make_case(
         variant = require_variant(model, variant)
         if not isinstance(model, SoundMHPE) or not _is_checked(model.config, model.layout):
             raise UserError(f"{checkpoint} is neither the paper's model nor one of its ablations")
+        model.layout = replace(model.layout, levelled=False)  # a port need not take our step
         _, batch, room = PRESETS["paper"]
         audio = inputs.draw_audio(random, model.layout, model.config.frames_in, batch)
         source = Path(checkpoint).name

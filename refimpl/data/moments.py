@@ -6,10 +6,12 @@ import numpy as np
 
 from ...autograd import Array
 from ..errors import UserError
+from ..features.signature import Signature
 from ..model.statistics import Statistics
 from .dataset import Dataset
 
 PIECE = 128  # rows: few enough to stay in the cache, and to be summed in float32
+SAMPLE = 10_000  # rows
 CONSTANT = 1e-6  # a feature that varies less than this is centred but not scaled
 SMALLEST_POSE_UNIT = 0.01  # metres, for poses whose limbs never move
 
@@ -29,6 +31,22 @@ def measure_statistics(data: Dataset) -> Statistics:
         means.append(origin + total / rows)
         deviations.append(np.where(deviation < CONSTANT, 1, deviation))
     return Statistics(tuple(means), tuple(deviations), *_pose_moments(data))
+
+
+def measure_signature(data: Dataset) -> Signature | None:
+    """None if the features are not from audio."""
+    if not data.layout.sample_rate:
+        return None
+    return Signature.of(sample_rows(data))
+
+
+def sample_rows(data: Dataset) -> Array:
+    """Rows of the longest scale, spread evenly over the takes."""
+    index = data.layout.longest
+    scale = data.layout.scales[index]
+    spans = [map(scale.rows, (take.start, take.start + take.frames)) for take in data.takes]
+    rows = np.concatenate([np.arange(*span) for span in spans])
+    return np.asarray(data.features[index][rows[:: len(rows) // SAMPLE + 1]])
 
 
 def _pose_moments(data: Dataset) -> tuple[Array, float]:

@@ -8,6 +8,7 @@ import numpy as np
 from ...autograd import Array
 from ...autograd.runtime import gather
 from ..data.dataset import Dataset
+from ..data.moments import sample_rows
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from ..model.inference import Estimate, Predictor
@@ -21,7 +22,8 @@ def evaluate(model: PoseModel, data: Dataset, *, progress: bool = True) -> dict[
     """What `metrics.json` holds: the metrics, and under `controls` those of two blind guesses.
 
     `mean_pose` answers the training set's mean pose for everyone. `shuffled_signal` is the model
-    given another window's signal.
+    given another window's signal. `unfamiliar` is the share of the windows that `Tracker` would
+    refuse as far from the training's sound; they are scored like the others.
     """
     data.require_layout(model.layout)
     starts = np.random.default_rng(0).permutation(scored_windows(data, model.config))
@@ -39,7 +41,15 @@ def evaluate(model: PoseModel, data: Dataset, *, progress: bool = True) -> dict[
         "simulated": data.simulated,
         "test_groups": data.groups,
         "windows": len(starts),
+        "unfamiliar": unfamiliar_share(model, data),
     }
+
+
+def unfamiliar_share(model: PoseModel, data: Dataset) -> float | None:
+    """None if the model does not know what it was trained on."""
+    if not model.signature:
+        return None
+    return float(model.signature.unfamiliar(sample_rows(data)[:, None]).mean())
 
 
 def scored_windows(data: Dataset, config: ModelConfig) -> Array:

@@ -22,6 +22,15 @@ def metrics_table(metrics: dict[str, Any]) -> str:
     title = "simulated audio" if metrics["simulated"] else ""
     lines: list[tuple[str, ...]] = [(title, *HEADINGS)]
     lines += [(label, *(cell(name, row[name]) for name in NAMES)) for label, row in rows.items()]
-    return "\n".join(
-        label.ljust(16) + "".join(c.rjust(10) for c in cells) for label, *cells in lines
-    )
+    table = [label.ljust(16) + "".join(c.rjust(10) for c in cells) for label, *cells in lines]
+    return "\n".join(table + unfamiliar_notes(metrics.get("unfamiliar"), "this sound"))
+
+
+def unfamiliar_notes(share: float | None, sound: str) -> list[str]:
+    """A sentence, unless the `share` is under 1%."""
+    if share is None or share < 0.01:
+        return []
+    return [
+        f"{share:.0%} of {sound} is far from any that the model was trained on, "
+        "as it would be in another room or with the channels in another order."
+    ]

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from ..errors import UserError
 from ..evaluation.scores import NAMES
+from ..evaluation.table import unfamiliar_notes
 from ..training.folder import METRICS, RunFolder
 from ..training.recipe import Recipe
 from ..training.timing import training_seconds
@@ -91,7 +92,10 @@ def _tables(runs: Runs, results: Results, *, simulated: bool) -> Iterator[Table]
     yield Table("people", "By number of people", crowds, simulated)
     for file, title in ((UNSEEN_ROOM, "In the unseen room"), (REAL_MOTION, "On real motion")):
         further = _results(runs, file)
-        yield Table(Path(file).stem, title, _rows(further, list(further)), simulated)
+        shares = {v: fmean(m.get("unfamiliar") or 0 for m in further[v].values()) for v in further}
+        notes = [note for v in shares for note in unfamiliar_notes(shares[v], f"`{v}`'s sound")]
+        table = Table(Path(file).stem, title, _rows(further, list(further)), simulated)
+        yield replace(table, note=" ".join(notes))
 
     rows = _rows(results, [FULL, *ours]) if ours else []
     beyond = Table("plus", "Beyond the paper", rows, simulated, WITH_COSTS)

@@ -15,8 +15,7 @@ from ..training.checkpoint import load_model
 from ..training.folder import CHECKPOINT, METRICS, OPTIONS, FolderInUse, RunFolder, hold_folder
 from ..training.folds import Fold, load_folds, of_group, simulate_tests
 from ..training.loop import train
-from ..training.run import follow_recipe
-from ..variants import VARIANTS
+from ..training.run import run_recipe
 from ..views.attention import draw_attention
 from .grid import ATTENTION, Grid, Run, turn_at
 from .report import write_report
@@ -28,7 +27,7 @@ def work_through(grid: Grid, runs: Sequence[Run], backend: Backend) -> list[Run]
     """Finish `runs`, one layout at a time. Those that other processes hold are returned."""
     by_layout: dict[Layout, list[Run]] = {}
     for run in runs:
-        by_layout.setdefault(VARIANTS[run.recipe.variant].layout, []).append(run)
+        by_layout.setdefault(run.recipe.layout, []).append(run)
     for layout, sharing in by_layout.items():
         worker = Worker(grid, layout, backend, sharing)
         for run in filter(grid.missing, sharing):
@@ -94,4 +93,4 @@ class Worker:
         with turn_at(self.grid.out):  # only now: options that were refused must not bind the folder
             self.grid.require_own()
             folder.write_options(asdict(run.recipe), self.backend)
-        follow_recipe(run.recipe, fold, backend=self.backend, folder=folder, animate=False)
+        run_recipe(run.recipe, fold, backend=self.backend, folder=folder, animate=False)

@@ -1,40 +1,61 @@
-"""Echo profiles: for each delay, how much sound comes back and from where.
+"""The features of `plus`: the room's response, in the forms in which bodies are easiest to read.
 
-The probe repeats, so a still room sounds the same in every period. One period less the one before
-leaves only what moves, in any room. Undoing the sweep then sorts the echoes by delay. What stays
-the same is kept too, at wavelengths so long that it changes smoothly with where people stand.
+The probe repeats, so one period less the one before leaves only what moves. Undoing the sweep then
+sorts the echoes by delay. What stays the same is kept too, at wavelengths so long that it changes
+smoothly with how people stand.
 """
 
 import numpy as np
 import scipy.fft
+from scipy.ndimage import gaussian_filter1d
 
 from ...autograd import Array
 from ..recording import PERIOD
-from .response import RADIANS, TINY, direct_sound, rows_of, two_periods
+from .response import RADIANS, TINY, direct_sound, responses, rows_of, two_periods
 
 ECHO_BINS = 40
 TAPS_PER_BIN = 8  # 5.7 cm of path
 LEAD = 16  # taps kept from before the direct sound
-FLOOR = 2e-5  # of a period's energy: some ten times what the simulator's noise leaves in a tap
+FLOOR = 2e-5  # of a period's energy: about what a room's noise leaves in a tap
 
 # Products of W, Y, Z and X. With W they point at the echoes; the others show their spread.
 PAIRS = ((0, 1), (0, 2), (0, 3), (1, 1), (2, 2), (1, 2), (1, 3), (2, 3))
-Y = 1
-STILL = slice(1 + len(PAIRS), -1)  # the channels that hold the still sound
-# What a mirror does to each channel. The last is constant, so it tells a mirror image apart.
-MIRROR_SIGNS = np.array([1, *((-1) ** p.count(Y) for p in PAIRS), 1, -1, 1, 1, -1], np.float32)
 
+_BASS_BINS = slice(12, 12 + 2 * ECHO_BINS)  # 140 Hz to 1.1 kHz
+_EARLY_BINS = PERIOD // 16 + 1  # up to 3 kHz, so that a tap is as long as `TAPS_PER_BIN`
+_EARLY = np.sin(np.linspace(np.pi / 2, 0, _EARLY_BINS)) ** 0.5 * np.exp(
+    -2j * LEAD * RADIANS[:_EARLY_BINS]
+)
+_SMOOTHING = 10  # bins over which a speaker's phase changes little
+_LATER = np.exp(-1j * LEAD * RADIANS).astype(np.complex64)
 _BASS = TAPS_PER_BIN * np.cos(np.minimum(3 * RADIANS, np.pi / 2)) ** 2  # nothing above 4 kHz
 
 
+def echoes_and_bass(audio: Array) -> Array:
+    """(..., 4, samples) to float32 (..., rows, 29, bins), a row for each 4L of AmbiX audio.
+
+    The channels are the moving echoes' `_directions` by delay; the first 6 ms of the impulse
+    response in W, Y, Z and X; and their complex spectra in the bass, reverberation and all.
+
+    >>> echoes_and_bass(np.zeros((4, 57_600))).shape
+    (6, 29, 40)
+    """
+    earlier, later = responses(audio)
+    moving = _analytic((later - earlier) * _LATER)[..., : ECHO_BINS * TAPS_PER_BIN]
+    still = (earlier + later)[..., : 2 * _EARLY_BINS] / 2
+    # Against W's smoothed phase, neither polarity nor a speaker's filters leave a trace.
+    smooth = gaussian_filter1d(still[..., :1, :], _SMOOTHING)
+    still *= smooth.conj() / (np.abs(smooth) + TINY)
+    early = scipy.fft.irfft(still[..., :_EARLY_BINS] * _EARLY)[..., :ECHO_BINS]
+    bass = np.ascontiguousarray(still[..., _BASS_BINS]).view(np.float32)
+    parts = _directions(moving, FLOOR / 2), early, bass.reshape(*bass.shape[:-2], 16, ECHO_BINS)
+    return np.concatenate(parts, -2, dtype=np.float32)
+
+
 def echo_profiles(audio: Array) -> Array:
-    """(..., 4, samples) to float32 (..., rows, 14, bins), a row for each 4L of AmbiX audio.
+    """The same for checkpoints of version 0.2.0, with 14 channels.
 
-    The channels are the log of the moving echoes' power, the eight `PAIRS` over that power, the
-    still sound's impulse response in W, Y, Z and X, and ones.
-
-    >>> echo_profiles(np.zeros((4, 57_600))).shape
-    (6, 14, 40)
+    They are the moving echoes' `_directions`, the impulse response below 4 kHz, and ones.
     """
     earlier, later = two_periods(rows_of(audio))
 
@@ -46,13 +67,16 @@ def echo_profiles(audio: Array) -> Array:
     still = scipy.fft.irfft((earlier + later) / 2 * _BASS)
     still = np.take_along_axis(still, taps[..., ::TAPS_PER_BIN], -1) / level
     echoes = np.take_along_axis(_analytic(later - earlier), taps, -1) / level
-    echoes = echoes.reshape(*echoes.shape[:-1], ECHO_BINS, TAPS_PER_BIN)
+    return np.concatenate([_directions(echoes, FLOOR), still, np.ones_like(still[..., :1, :])], -2)
 
+
+def _directions(taps: Array, floor: float) -> Array:
+    """For each bin of delay, the log of W's power, and the eight `PAIRS` over that power."""
+    taps = taps.reshape(*taps.shape[:-1], ECHO_BINS, TAPS_PER_BIN)
     first, second = np.transpose([(0, 0), *PAIRS])
-    products = np.vecdot(echoes[..., first, :, :], echoes[..., second, :, :]).real / TAPS_PER_BIN
-    power = products[..., :1, :] + FLOOR
-    shares = products[..., 1:, :] / power
-    return np.concatenate([np.log(power), shares, still, np.ones_like(power)], -2)
+    products = np.vecdot(taps[..., first, :, :], taps[..., second, :, :]).real / TAPS_PER_BIN
+    power = products[..., :1, :] + floor
+    return np.concatenate([np.log(power), products[..., 1:, :] / power], -2)
 
 
 def _analytic(response: Array) -> Array:

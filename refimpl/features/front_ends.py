@@ -44,6 +44,9 @@ def _with_intensity(audio: Tensor, scale: ops.MelScale) -> Tensor:
 FRONT_ENDS = {
     "log-mel": FrontEnd("Log-mel spectrogram, W", CHANNELS, _log_mel, ambisonic=False),
     "intensity": FrontEnd("Log-mel spectrogram, W", CHANNELS + 3, _with_intensity),
+    "echoes-and-bass": FrontEnd(
+        "Moving echoes, by delay", 29, on_host=echoes.echoes_and_bass, width=echoes.ECHO_BINS
+    ),
     "echoes": FrontEnd(
         "Moving echoes, by delay", 14, on_host=echoes.echo_profiles, width=echoes.ECHO_BINS
     ),

@@ -72,7 +72,7 @@ def direct_sound(power: Array) -> Array:
     return tap
 
 
-def responses(audio: Array) -> Array:
+def aligned(audio: Array) -> Array:
     """(2, ..., rows, channels, bins): `two_periods` without hum, the direct sound at time 0."""
     halves = np.stack(two_periods(_without_hum(rows_of(audio))))
     power = np.abs(scipy.fft.ifft(halves[0, ..., :1, :_TIMED], PERIOD)) ** 2
@@ -82,8 +82,9 @@ def responses(audio: Array) -> Array:
     return np.asarray(halves * _advance(tap.astype(np.float32) + fraction))
 
 
-def levelled(halves: Array) -> Array:
-    """`responses` with a flat spectrum in broad bands, whatever the recorder's gain and filters."""
+def responses(audio: Array) -> Array:
+    """`aligned`, and made flat in broad bands, so that no gain or filter on the way matters."""
+    halves = aligned(audio)
     power = np.sum(halves.real**2 + halves.imag**2, axis=(0, -2))[..., None, :]
     level = np.log(power @ (_BANDS / _BANDS.sum(1, keepdims=True)).T + TINY)
     return np.asarray(halves * (_PASSBAND * np.exp(-level @ _SPREAD / 2)))

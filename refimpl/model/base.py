@@ -8,6 +8,7 @@ import numpy as np
 
 from ...autograd import REFERENCE, Array, Backend, Parameters, Scope, Tensor, ops
 from ..errors import UserError
+from ..features.signature import Signature
 from ..layout import AMP_LAYOUT, Layout
 from .config import ModelConfig
 from .decoder import Prediction
@@ -34,6 +35,7 @@ class PoseModel(ABC):
         self.config, self.layout, self.backend = config, layout, backend
         self.statistics = stats = statistics or Statistics.neutral(layout)
         self.learnt_from: list[dict[str, Any]] = []  # see `training.provenance`
+        self.signature: Signature | None = None  # of the sound that it was trained on
         self._check()
         scope = Scope(np.random.default_rng(seed))
         self.build(scope)

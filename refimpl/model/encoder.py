@@ -21,7 +21,7 @@ def encoder_groupings(layout: Layout, frames: int) -> tuple[ops.Grouping, ops.Gr
     Frequency Self-Attention crosses scales, within one stretch of the longest STFT window.
     """
     tokens = [
-        (index, row * scale.frames // layout.stride, channel)
+        (index, row * scale.frames // layout.stretch, channel)
         for index, scale in enumerate(layout.scales)
         for row in range(scale.rows(frames))
         for channel in range(layout.channels)

@@ -49,7 +49,7 @@ class Predictor:
 
         predict = cls(model, front_end, shapes)
         predict.takes_audio = True
-        if layout.transform.on_host:  # so outside the recorded step
+        if layout.on_host:  # so outside the recorded step
             predict.features = cls.from_features(model).features
             predict.prepare = lambda sent: features_of(sent[0], layout, model.backend)
         return predict

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from ...autograd import Array
 from ..errors import UserError
-from ..features.response import ROW, hears_probe, responses
+from ..features.response import ROW, aligned, hears_probe
 from ..formats.audio import Audio, open_audio
 from ..formats.sound_file import open_sound_file
 from ..recording import PERIOD, SAMPLE_RATE
@@ -96,7 +96,7 @@ def _from_recording(audio: Audio) -> Array:
             "holds no probe: record `soundmhpe probe` for a few seconds. "
             "If it is an impulse response, call it `response`"
         )
-    rows = responses(samples).mean(axis=0)[steady]
+    rows = aligned(samples).mean(axis=0)[steady]
     # Each row is aligned with the first, in time and sign, by all of its sound.
     finer = 32
     agreement = np.fft.irfft(np.sum(rows * rows[0].conj(), axis=1), finer * PERIOD)

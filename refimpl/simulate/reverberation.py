@@ -20,7 +20,7 @@ from .bands import OCTAVES, shaped
 from .lab import Lab
 from .loudspeaker import FREQUENCIES, SWEEP, directivity_factor, off_axis
 from .placement import smoothstep
-from .room import DIFFUSE, Room, aim, diffuse_random
+from .room import DIFFUSE, Room, aim, diffuse_random, first_reflection
 from .spheres import Spheres, sphere_tables
 from .subjects import SUBJECTS
 
@@ -28,7 +28,7 @@ BLOCK = 4 * PERIOD  # samples: a sweep and its reverberation
 WAVES = 3  # for each of the three ways
 
 _TAIL = 3 * PERIOD + 1024  # samples after the direct sound
-_ONSET = (0.002, 0.006)  # seconds after the direct sound, in which the bodies' tails set in
+_RISE = 0.004  # seconds in which the bodies' tails set in
 _HELD = 8  # bins of a block that share one value of a plane wave
 _BAND = 12  # and so many values share a direction: 281 Hz
 _FINER_TIME, _FINER_FREQUENCY = 8, 4  # the tables' oversampling
@@ -72,8 +72,8 @@ class Reverberation:
 
     def _make_tails(self, room: Room, meetings: Array, random: np.random.Generator) -> Array:
         """The spectra (bins, channels × waves) that follow a plane wave of unit strength."""
-        since = np.arange(-self.flight, _TAIL) / SAMPLE_RATE
-        time = since - since[0]
+        time = np.arange(self.flight + _TAIL) / SAMPLE_RATE
+        onset = first_reflection(self.lab) / self.speed
         power = np.pad(room.power, ((0, 0), (0, len(time))))[:, : len(time)] / WAVES
         unmet = np.exp(-meetings * time)
         shares = (
@@ -81,7 +81,7 @@ class Reverberation:
             unmet,
             self.speed * time / self.lab.volume * exprel(-meetings * time),
         )
-        fade = smoothstep((since - _ONSET[0]) / np.ptp(_ONSET)) * smoothstep(50 * time[::-1])
+        fade = smoothstep((time - onset) / _RISE) * smoothstep(50 * time[::-1])
         envelopes = fade * np.sqrt(power[:, None] * np.stack(shares, axis=1))
         noise = DIFFUSE[..., None, None] * random.standard_normal((CHANNELS, 3, WAVES, len(time)))
         tails = shaped(noise, envelopes[:, :, None]).reshape(-1, len(time))

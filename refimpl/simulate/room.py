@@ -76,6 +76,13 @@ def pick_up(towards: Array) -> Array:
     return np.concatenate([np.ones_like(towards[..., :1]), towards[..., [1, 2, 0]]], axis=-1)
 
 
+def first_reflection(lab: Lab) -> float:
+    """The shortest way to the microphone by a wall or the ceiling. No body makes it shorter."""
+    planes = [*enumerate(lab.corner[:2]), *enumerate(lab.corner + lab.size)]
+    images = [lab.speakers + 2 * (at - lab.speakers) * np.eye(3)[axis] for axis, at in planes]
+    return float(np.linalg.norm(images - lab.microphone, axis=-1).min())
+
+
 def free_path(lab: Lab) -> float:
     """The mean distance between two walls, 4V/S."""
     return 2 / sum(1 / side for side in lab.size)

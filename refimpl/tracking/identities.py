@@ -12,9 +12,9 @@ from ..evaluation.pairing import THRESHOLD
 from ..model.inference import Estimate
 from .tracks import Tracks
 
-PATIENCE = 2.0  # seconds for which someone who is not found keeps their number
+LONGEST_GAP = 2.0  # seconds for which someone who is not found keeps their number
 REACH = 0.7  # metres by which two estimates of one person may differ, in the mean over joints
-WANDER = 0.5  # metres that each second unseen adds to that
+REACH_PER_SECOND = 0.5  # metres that each second unseen adds to that
 NEWCOMER = 0.25  # weighs the claim of someone found only once, who may be another's double
 
 
@@ -37,7 +37,7 @@ class Identities:
         self._known: dict[int, _Person] = {}
         self._end = 0
 
-    def follow(self, ends: Array, estimate: Estimate) -> Tracks:
+    def update(self, ends: Array, estimate: Estimate) -> Tracks:
         """The rows of windows that end before the frames `ends`.
 
         Where windows overlap, a frame keeps the poses of the first.
@@ -63,7 +63,7 @@ class Identities:
 
     def _identify(self, found: Array, first: int) -> Array:
         """A number for each of (people, frames, joints, 3), which begin at frame `first`."""
-        oldest = first - 1 - PATIENCE * self.fps
+        oldest = first - 1 - LONGEST_GAP * self.fps
         self._known = {n: person for n, person in self._known.items() if person.frame >= oldest}
         numbers = np.zeros(len(found), np.int64)
         if self._known:
@@ -89,5 +89,5 @@ class Identities:
         """
         elapsed = frame - person.frame
         gaps = distances(poses, person.pose + elapsed * person.velocity).mean(-1)
-        reach = REACH + WANDER * max(elapsed, 0) / self.fps
+        reach = REACH + REACH_PER_SECOND * max(elapsed, 0) / self.fps
         return np.asarray(person.weight * np.maximum(reach - gaps, 0) / reach**3)

@@ -11,6 +11,7 @@ from ..evaluation.pairing import THRESHOLD
 from ..model.base import PoseModel
 from ..model.inference import Estimate
 from .identities import Identities
+from .refusals import Refusals
 from .tracks import Tracks
 from .windows import BATCHES, SlidingWindows
 
@@ -20,10 +21,12 @@ LOUDEST = 1000  # 60 dB above full scale, which a float recorder may pass but ne
 class Tracker:
     """Follows people through one recording, however it is cut into chunks, in constant memory.
 
-    A slot counts as a person if its confidence is above `threshold`.
+    A slot counts as a person if its confidence is above `threshold`. A window gives no rows if
+    the probe is not in it (unless `any_sound`), or if its sound is far from what the model was
+    trained on (unless `any_room`).
 
     >>> from soundmhpe.refimpl import SoundMHPE
-    >>> tracker = Tracker(SoundMHPE(), threshold=0)
+    >>> tracker = Tracker(SoundMHPE(), threshold=0, any_sound=True)
     >>> tracks = tracker.push(np.zeros((4, 60_000), np.float32))  # 25 frames
     >>> tracks.time[0], tracks.pose.shape  # 15 slots in each of 8 frames
     (np.float64(0.825), (120, 21, 3))
@@ -31,9 +34,17 @@ class Tracker:
     ((15, 21, 3), range(16, 25))
     """
 
-    def __init__(self, model: PoseModel, *, threshold: float = THRESHOLD) -> None:
+    def __init__(
+        self,
+        model: PoseModel,
+        *,
+        threshold: float = THRESHOLD,
+        any_room: bool = False,
+        any_sound: bool = False,
+    ) -> None:
         self.model, self.threshold = model, threshold
-        self._windows = SlidingWindows(model)
+        self.refusals = Refusals(model, any_room=any_room, any_sound=any_sound)
+        self._windows = SlidingWindows(model, self.refusals)
         self._identities = Identities(model.layout.fps, threshold)
         self._finished = False
 
@@ -42,6 +53,11 @@ class Tracker:
         """The frames predicted so far. Those before them are only the first window's context."""
         first = self.model.config.frames_in - self.model.config.frames_out
         return range(first, max(self._windows.end, first))
+
+    @property
+    def reason(self) -> str | None:
+        """Why the latest window was refused; None if it was not."""
+        return self.refusals.reason
 
     @property
     def people(self) -> int:
@@ -59,20 +75,20 @@ class Tracker:
         The audio is AmbiX at the model's sample rate, with full scale at 1. It is copied. A chunk
         that is refused leaves the tracker as it was.
         """
-        return self._follow(self._windows.push(self._checked(np.asarray(audio))))
+        return self._tracks(self._windows.push(self._checked(np.asarray(audio))))
 
     def finish(self) -> Tracks:
         """End the recording, and return the rows of its last whole frames."""
         self._finished = True
-        return self._follow(self._windows.finish())
+        return self._tracks(self._windows.finish())
 
     def stream(self, chunks: Iterable[ArrayLike]) -> Iterator[Tracks]:
         """`push` each chunk, then `finish`."""
         yield from map(self.push, chunks)
         yield self.finish()
 
-    def _follow(self, batches: Iterable[tuple[Array, Estimate]]) -> Tracks:
-        parts = [self._identities.follow(ends, estimate) for ends, estimate in batches]
+    def _tracks(self, batches: Iterable[tuple[Array, Estimate]]) -> Tracks:
+        parts = [self._identities.update(ends, estimate) for ends, estimate in batches]
         return Tracks.join(parts) if parts else Tracks.empty(len(self.model.layout.skeleton.joints))
 
     def _checked(self, audio: Array) -> Array:

@@ -11,6 +11,7 @@ from ..errors import UserError
 from ..model.base import PoseModel
 from ..model.inference import Estimate, Predictor
 from ..spectrogram import features_of
+from .refusals import Refusals
 
 BATCHES = (32, 4, 1)  # windows at once; few sizes, since a GPU records a graph for each
 
@@ -26,7 +27,8 @@ def hop_frames(model: PoseModel) -> int:
 class SlidingWindows:
     """Gives batches of windows: the frame before which each ends, and the model's estimate."""
 
-    def __init__(self, model: PoseModel) -> None:
+    def __init__(self, model: PoseModel, refusals: Refusals) -> None:
+        self.refusals = refusals
         self.model, self.layout, self.predict = model, model.layout, Predictor.from_features(model)
         self.length, self.hop = model.config.frames_in, hop_frames(model)
         self.per_frame = samples_in(model.layout, 1)
@@ -55,7 +57,7 @@ class SlidingWindows:
         if self.length <= self.end < frames:
             self.end = frames
             spectra = self._spectra(frames - self.length, frames)  # off the others' grid
-            yield np.array([frames]), self.predict(*(rows[None] for rows in spectra))
+            yield self._estimate(np.array([frames]), [rows[None] for rows in spectra])
 
     @property
     def _next_start(self) -> int:
@@ -75,11 +77,18 @@ class SlidingWindows:
             windows.append(gather(rows, starts, scale.rows(self.length)))
             self._shared.append(rows[scale.rows(count * self.hop) :])
         self.end = first + self._span(count)
-        return first + offsets + self.length, self.predict(*windows)
+        return self._estimate(first + offsets + self.length, windows)
+
+    def _estimate(self, ends: Array, windows: list[Array]) -> tuple[Array, Estimate]:
+        probed = [self.refusals.has_probe(self._samples(end - self.length, end)) for end in ends]
+        return ends, self.refusals.apply(self.predict(*windows), windows, np.array(probed))
+
+    def _samples(self, first: int, end: int) -> Array:
+        start, stop = (frame * self.per_frame - self._origin for frame in (first, end))
+        return self._audio[:, start:stop]
 
     def _spectra(self, first: int, end: int) -> list[Array]:
-        start, stop = (frame * self.per_frame - self._origin for frame in (first, end))
-        return features_of(self._audio[:, start:stop], self.layout, self.model.backend)
+        return features_of(self._samples(first, end), self.layout, self.model.backend)
 
     def _forget(self) -> None:
         """Keep the audio from the last window's start: the one that `finish` adds may need it."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...autograd import REFERENCE, Array, Backend
 from ..errors import UserError
+from ..features.signature import Signature
 from ..files import atomic, read_npz
 from ..layout import Layout
 from ..model.base import PoseModel
@@ -21,7 +22,7 @@ from ..schema import parse_header
 from ..variants.architectures import architecture_of
 from .provenance import description_in
 
-FORMAT, VERSION = "soundmhpe-checkpoint", 2  # version 1 lacks only fields that have defaults
+FORMAT, VERSION = "soundmhpe-checkpoint", 3  # earlier ones lack only what has a default
 Settings = dict[str, float | bool | str | list[str] | None]
 
 
@@ -58,6 +59,8 @@ def save_checkpoint(
         "feature_deviations": dict(enumerate(stats.feature_deviations)),
         "poses": {"mean": stats.mean_pose, "deviation": stats.pose_deviation},
     }
+    if model.signature:
+        sections["signature"] = vars(model.signature)
     if progress:
         sections["history"] = {"losses": progress.losses}
         sections["first_moments"] = parameters.unpack(progress.first)
@@ -92,6 +95,10 @@ def load_checkpoint(path: Path, backend: Backend = REFERENCE) -> tuple[PoseModel
         architecture = architecture_of(config)
         model = architecture.with_weights(config, layout, stats, section("weights"), backend)
         model.parameters.load_averages(section("averages"))
+        if stored := section("signature"):
+            model.signature = Signature(stored["mean"], stored["deviation"], float(stored["limit"]))
+            if not stored["mean"].shape == stored["deviation"].shape == means[layout.longest].shape:
+                raise ValueError("its signature has another shape than its features")
         past = header.learnt_from
         if past is None:
             past = [header.training] if header.training else []

@@ -13,6 +13,7 @@ from ...autograd import REFERENCE, Array, Backend
 from ...autograd.runtime import to_host
 from ..data.dataset import Dataset
 from ..data.feed import Feed
+from ..data.moments import measure_signature, measure_statistics
 from ..errors import UserError
 from ..files import WriteError, require_space
 from ..model.base import PoseModel
@@ -23,7 +24,7 @@ from .batches import batches
 from .checkpoint import Progress, save_checkpoint
 from .interrupts import deferred_interrupt
 from .provenance import description_in
-from .start import fixed_settings, lessons, resume, start
+from .start import fixed_settings, resume, start
 from .step import training_step
 
 SECONDS_BETWEEN_READS = 0.25  # reading a loss makes the host wait for a GPU
@@ -56,13 +57,14 @@ def train(
     data.require_slots(config.slots)
     total = schedule.total_steps(sum(take.frames for take in data.takes))
     settings = fixed_settings(data, config, schedule, total)
-    data, statistics = lessons(data, schedule)
+    statistics = measure_statistics(data)
     starts = data.window_starts(config.frames_in, data.layout.stride)
     if checkpoint and checkpoint.exists():
         model, optimiser, losses = resume(data, statistics, checkpoint, schedule, settings, backend)
     else:
         model, optimiser, losses = start(data, statistics, config, schedule, backend, init)
         model.learnt_from = [*(init.learnt_from if init else []), description_in(settings)]
+    model.signature = measure_signature(data)
     if len(losses) > total:
         raise UserError(f"{checkpoint} is at step {len(losses):,}, beyond the {total:,} asked for")
     if checkpoint and len(losses) < total:

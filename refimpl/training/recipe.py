@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
+from ..layout import Layout
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from ..presets import PRESETS, Preset
@@ -101,6 +102,12 @@ class Recipe:
         preset = VARIANTS[self.variant].preset(self.preset)
         return replace(preset, schedule=replace(preset.schedule, steps=self.steps, seed=self.seed))
 
+    @property
+    def layout(self) -> Layout:
+        layout = VARIANTS[self.variant].layout
+        # `plus` levels its sound itself.
+        return replace(layout, levelled=self.settings.levelled and not layout.on_host)
+
     def describe_data(self) -> str:
         motion = f"motion from {self.motion}" if self.motion else "procedural motion"
         names = [f"the {name} lab" for name, lab in LABS.items() if lab == self.lab]
@@ -120,9 +127,13 @@ def variant_of(model: PoseModel) -> str | None:
 
     for name, variant in VARIANTS.items():
         alike = switches(variant.preset("paper").model) == switches(model.config)
-        if alike and variant.layout == model.layout:
+        if alike and _windows(variant.layout) == _windows(model.layout):
             return name
     return None
+
+
+def _windows(layout: Layout) -> list[float] | None:
+    return [scale.frames for scale in layout.scales] if layout.hears_our_probe else None
 
 
 def require_variant(model: PoseModel, wanted: str | None) -> str | None:

@@ -10,6 +10,8 @@ from ..evaluation.evaluate import evaluate, scored_windows
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from ..schedule import Schedule
+from ..schema import parse
+from .checkpoint import load_checkpoint
 from .folder import ANIMATION, CHECKPOINT, LOSS_CURVE, METRICS, RunFolder
 from .loop import train
 from .recipe import Recipe
@@ -56,7 +58,7 @@ def train_and_report(
     return metrics
 
 
-def follow_recipe(
+def run_recipe(
     recipe: Recipe,
     fold: tuple[Dataset, Dataset],
     *,
@@ -66,12 +68,15 @@ def follow_recipe(
     animate: bool = True,
 ) -> dict[str, Any]:
     """`train_and_report` for a recipe, which is remembered unless the checkpoint refuses it."""
-    preset = recipe.settings
-    config = init.config if init else preset.model
+    config, schedule = init.config if init else recipe.settings.model, recipe.settings.schedule
+    if (path := folder.path / CHECKPOINT).exists() and (progress := load_checkpoint(path)[1]):
+        # A run ends as it began, even if an upgrade has changed its preset.
+        began = {name: progress.settings.get(name, now) for name, now in vars(schedule).items()}
+        schedule = parse(Schedule, began | {"epochs": schedule.epochs, "steps": schedule.steps})
     return train_and_report(
         *fold,
         config,
-        preset.schedule,
+        schedule,
         backend=backend,
         folder=folder,
         init=init,

@@ -9,14 +9,12 @@ import numpy as np
 from ...autograd import Backend
 from ...autograd.optimiser import AdamW, AdamWSettings
 from ..data.dataset import Dataset
-from ..data.moments import measure_statistics
 from ..errors import UserError
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from ..model.statistics import Statistics
 from ..schedule import Schedule
 from ..variants.architectures import build_model
-from ..variants.plus.augment import augmented
 from .checkpoint import load_checkpoint
 from .provenance import describe_training_data
 
@@ -28,15 +26,6 @@ class State(NamedTuple):
     model: PoseModel
     optimiser: AdamW
     losses: list[float]
-
-
-def lessons(data: Dataset, schedule: Schedule) -> tuple[Dataset, Statistics]:
-    """What the steps draw from, and its statistics. The mean pose, a control, stays `data`'s."""
-    statistics = measure_statistics(data)
-    if not (schedule.mirror or schedule.rooms) or data.layout.front_end != "echoes":
-        return data, statistics
-    more = augmented(data, mirror=schedule.mirror, rooms=schedule.rooms)
-    return more, replace(measure_statistics(more), mean_pose=statistics.mean_pose)
 
 
 def start(
@@ -72,8 +61,11 @@ def resume(
     if progress is None:
         raise UserError(f"cannot resume {checkpoint}: it holds a model but no training state")
     for name, before in (asdict(model.config) | progress.settings).items():
-        if (now := settings.get(name)) != before:
-            raise UserError(f"cannot resume {checkpoint}: its {name} was {before}, not {now}")
+        if (now := settings.get(name)) != before and (name in settings or before):
+            raise UserError(
+                f"cannot resume {checkpoint}: its {name} was {before}, not {now}. "
+                "To keep its weights, give it to --init"
+            )
     data.require_layout(model.layout)
     old = model.statistics
     means = zip(old.feature_means, new.feature_means, old.feature_deviations, strict=True)

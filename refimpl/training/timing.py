@@ -1,4 +1,4 @@
-"""How long a run has trained, summed over its sittings."""
+"""How long a run has trained, summed over the times that it was resumed."""
 
 import time
 from collections.abc import Iterator

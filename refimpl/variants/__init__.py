@@ -78,8 +78,8 @@ VARIANTS = {
     "windows-half": Variant("STFT windows L/2, L and 2L", windows=(0.5, 1, 2)),
     "windows-two": Variant("STFT windows L and 2L", windows=(1, 2)),
     "plus": Variant(
-        "ours, beyond the paper: echo profiles, a dense network, a loss on distances",
-        {"architecture": "plus", "mirror": True, "rooms": 12},
+        "ours, beyond the paper: the room's response, a dense network, a loss on distances",
+        {"architecture": "plus"},
         {
             "quick": {"width": 192, "ffn_width": 384, "encoder_blocks": 2, "frames_in": 8}
             | {"steps": 20_000, "batch": 128, "learning_rate": 2e-3, "weight_decay": 0.4},
@@ -87,6 +87,6 @@ VARIANTS = {
             | {"steps": 8000, "dropout": 0.6, "weight_decay": 0.1},
         },
         windows=(4,),
-        features="echoes",
+        features="echoes-and-bass",
     ),
 }

@@ -7,7 +7,7 @@ from ..model.base import PoseModel
 from ..model.config import ModelConfig
 from ..model.network import SoundMHPE
 from ..model.statistics import Statistics
-from .plus.network import Plus
+from .plus import Plus
 from .shibata import Shibata
 from .yan import Yan
 

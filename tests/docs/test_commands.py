@@ -79,6 +79,7 @@ SCALED = {
     "python benchmarks/round_trip.py *": "--device cpu --minutes 0.25",
     "python benchmarks/prediction.py*": "--minutes 0.03",
     "python benchmarks/scaling.py": "",
+    "python benchmarks/second_day.py *": "--takes 1",
     "python benchmarks/plus_ideas.py*": "--device cpu --minutes 1 --steps 1",
 }
 # These take seconds, so each runs only where it is first met. Its constants are changed too,

@@ -26,6 +26,8 @@ def add_tracking(parser: ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace the output if it exists")
     add("--ambisonics", choices=["ambix", "fuma"], help="default: as the audio's metadata says")
     add("--threshold", type=float, default=0.5, help="a person's least confidence (default: 0.5)")
+    add("--any-room", action="store_true", help="also where the sound is unlike the training's")
+    add("--any-sound", action="store_true", help="and even where the probe is not heard")
     add_device(parser)
 
 
@@ -41,7 +43,8 @@ def run(options: Namespace) -> None:
     inputs = [options.checkpoint, *options.audio]
     with destination(out, tuple(WRITERS), overwrite=options.overwrite, inputs=inputs) as temporary:
         model = load_model(options.checkpoint, open_and_announce(options.device, options.precision))
-        tracker, fps = Tracker(model, threshold=options.threshold), model.layout.fps
+        allowed = {"any_room": options.any_room, "any_sound": options.any_sound}
+        tracker, fps = Tracker(model, threshold=options.threshold, **allowed), model.layout.fps
         audio = open_audio(
             options.audio,
             sample_rate=model.layout.mel_scales[0].sample_rate,
@@ -66,5 +69,8 @@ def run(options: Namespace) -> None:
     first, end = tracker.frames.start / fps, tracker.frames.stop / fps
     print(f"Poses:    from {first:.2f} s to {end:.2f} s of {audio.seconds:.2f} s", end="")
     print(" (what comes before is the first window's context)" if first else "")
+    refused = tracker.refusals.messages()
     nobody = f" (no confidence is above {options.threshold:g})"
-    print(f"Tracks:   {tracker.people:,}{'' if tracker.people else nobody}, in {out}")
+    print(f"Tracks:   {tracker.people:,}{'' if tracker.people or refused else nobody}, in {out}")
+    for message in refused:
+        print(message)

@@ -88,18 +88,16 @@ def _go_on(out: Path, given: dict[str, Any]) -> tuple["Recipe", "PoseModel | Non
     recipe = Recipe.read(out)
     recipe.require_simulator(out)
     recipe = recipe.resumed(**given)
-    if not recipe.init:
-        return recipe, None
     # A run that has a checkpoint of its own no longer needs the one that it began from.
-    source = out / CHECKPOINT if (out / CHECKPOINT).exists() else Path(recipe.init)
-    return recipe, load_model(source)
+    source = out / CHECKPOINT if (out / CHECKPOINT).exists() else recipe.init
+    return recipe, load_model(source) if source else None
 
 
 def _announce(recipe: "Recipe", init: "PoseModel | None") -> None:
     from ...variants.architectures import build_model
 
     config, schedule = recipe.settings.model, recipe.settings.schedule
-    model = init or build_model(config, VARIANTS[recipe.variant].layout)
+    model = init or build_model(config, recipe.layout)
     name = recipe.init or f"{recipe.variant}, {recipe.preset}"
     length = f"{schedule.steps:,} steps" if schedule.steps else f"{schedule.epochs} epochs"
     print(f"Model:    {name}, {model.parameters.count:,} parameters")
@@ -110,16 +108,20 @@ def _announce(recipe: "Recipe", init: "PoseModel | None") -> None:
 def _train(
     recipe: "Recipe", init: "PoseModel | None", backend: "Backend", folder: "RunFolder"
 ) -> dict[str, Any]:
+    from ...evaluation.evaluate import unfamiliar_share
+    from ...evaluation.table import unfamiliar_notes
     from ...training.folds import find_group, list_groups, load_folds
     from ...training.provenance import training_groups
-    from ...training.run import follow_recipe
+    from ...training.run import run_recipe
 
-    layout = init.layout if init else VARIANTS[recipe.variant].layout
+    layout = init.layout if init else recipe.layout
     group = find_group(recipe.fold, list_groups(recipe))
     training, test = fold = load_folds(recipe, layout, backend, [group])[group]
     everything = training.only(sorted(training.takes + test.takes, key=lambda take: take.start))
-    if init and group in training_groups(everything, init):
+    if recipe.init and init and group in training_groups(everything, init):
         raise UserError(f"{recipe.init} was trained on group {group}: test on another --fold")
     for role, part in (("Training:", training), ("Test:", test)):
         print(f"{role:10}group {', '.join(part.groups)}; {part.minutes:.1f} min", flush=True)
-    return follow_recipe(recipe, fold, backend=backend, folder=folder, init=init)
+    for note in unfamiliar_notes(init and unfamiliar_share(init, training), "this sound"):
+        print(note)
+    return run_recipe(recipe, fold, backend=backend, folder=folder, init=init)

@@ -30,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from ...files import destination
+    from ...tracking.refusals import Refusals
     from ...training.checkpoint import load_model
     from ...views.viewer.page import render_page
     from ...views.viewer.scene import build_scene
@@ -39,7 +40,8 @@ def run(options: Namespace) -> None:
     with destination(out, (".html", ".htm"), overwrite=options.overwrite) as temporary:
         model = load_model(options.checkpoint, open_and_announce(options.device, options.precision))
         excerpt = _excerpt(options, model)
-        scene = build_scene(model, excerpt, threshold=options.threshold)
+        refusals = Refusals(model, any_room=options.any_room, any_sound=options.any_sound)
+        scene = build_scene(model, excerpt, threshold=options.threshold, refusals=refusals)
         temporary.write_text(render_page(scene), "utf-8")
 
     shown, fps = excerpt.shown, model.layout.fps
@@ -50,6 +52,8 @@ def run(options: Namespace) -> None:
     if options.duration is None and shown.stop < excerpt.total:
         print(f"          One page holds no more: see the rest with --start {shown.stop / fps:g}")
     print(f"Page:     {out}, {out.stat().st_size / 1e6:.2f} MB")
+    for message in refusals.messages():
+        print(message)
 
 
 def _excerpt(options: Namespace, model: "PoseModel") -> "Excerpt":

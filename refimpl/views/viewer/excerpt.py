@@ -13,7 +13,7 @@ from ....autograd import Array
 from ...data.dataset import Dataset, Take, lay_out
 from ...data.fill import CHUNK_FRAMES, Filler, allocate, samples_in, whole_strides
 from ...errors import UserError
-from ...formats.audio import open_audio
+from ...formats.audio import Audio, open_audio
 from ...formats.manifest import read_manifest
 from ...formats.poses import interpolate, read_pose_file
 from ...layout import Layout
@@ -33,6 +33,7 @@ class Excerpt:
     shown: range
     total: int
     truth: str | None  # where the true poses are from, in words
+    audio: Audio | None = None  # the whole take's, unless it is in a data set
 
     @property
     def take(self) -> Take:
@@ -78,7 +79,7 @@ def from_audio(
         samples = audio.read(samples_in(layout, needed[first]), samples_in(layout, frames))
         filler.put_audio(first, frames, samples, model.backend)
     source = f"{', '.join(path.name for path in truth)}, taken to begin with the audio"
-    return Excerpt(data, needed.start, shown, total, source if truth else None)
+    return Excerpt(data, needed.start, shown, total, source if truth else None, audio)
 
 
 def _frames(

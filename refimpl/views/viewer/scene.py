@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....autograd import Array
-from ...evaluation.evaluate import predict_windows, true_poses
+from ...data.fill import samples_in
+from ...evaluation.evaluate import predict_windows, true_poses, window_features
 from ...evaluation.metrics import distances, root_relative_errors
 from ...evaluation.pairing import THRESHOLD, pair_with_people
 from ...evaluation.scores import MILLIMETRES
 from ...model.base import PoseModel
 from ...tracking.identities import Identities
+from ...tracking.refusals import Refusals
 from ...tracking.tracks import Tracks
 from ...tracking.windows import hop_frames
 from .excerpt import Excerpt
@@ -28,16 +30,29 @@ class Scene:
     signal: Array  # (frames, bands): the first channel's features
 
 
-def build_scene(model: PoseModel, excerpt: Excerpt, *, threshold: float = THRESHOLD) -> Scene:
+def build_scene(
+    model: PoseModel,
+    excerpt: Excerpt,
+    *,
+    threshold: float = THRESHOLD,
+    refusals: Refusals | None = None,
+) -> Scene:
     """The errors pair people with slots as `evaluate` does, whatever the `threshold`."""
     data, take, config = excerpt.data, excerpt.take, model.config
     data.require_slots(config.slots)
+    refusals = refusals or Refusals(model)
     skeleton, last = data.layout.skeleton, take.frames - config.frames_in
     offsets = np.append(np.arange(0, last, hop_frames(model)), last)
     ends = excerpt.origin + offsets + config.frames_in
     identities, parts, by_window = Identities(data.layout.fps, threshold), [], []
     for part, estimate in predict_windows(model, data, take.start + offsets):
-        parts.append(identities.follow(ends[part], estimate))
+        probed = np.ones(len(ends[part]), bool)
+        if audio := excerpt.audio:
+            size = samples_in(data.layout, config.frames_in)
+            firsts = [samples_in(data.layout, end) - size for end in ends[part].tolist()]
+            probed[:] = [refusals.has_probe(audio.read(first, size)) for first in firsts]
+        features = window_features(data, config, take.start + offsets[part])
+        parts.append(identities.update(ends[part], refusals.apply(estimate, features, probed)))
         truth = true_poses(data, config, take.start + offsets[part])
         poses = pair_with_people(estimate, truth)
         both = np.stack([distances(poses, truth), root_relative_errors(poses, truth, skeleton)], -1)
@@ -45,9 +60,9 @@ def build_scene(model: PoseModel, excerpt: Excerpt, *, threshold: float = THRESH
 
     # As in the tracks, a frame that two windows predict belongs to the first.
     predicted = ends[:, None] + np.arange(-config.frames_out, 0) - excerpt.origin
-    frames, firsts = np.unique(predicted, return_index=True)
+    frames, earliest = np.unique(predicted, return_index=True)
     errors = np.full((take.frames, 2), np.nan)
-    errors[frames] = np.concatenate(by_window).reshape(-1, 2)[firsts] * MILLIMETRES
+    errors[frames] = np.concatenate(by_window).reshape(-1, 2)[earliest] * MILLIMETRES
 
     tracks, shown = Tracks.join(parts), np.array(excerpt.shown) - excerpt.origin
     lengths = np.array([scale.frames for scale in data.layout.scales])

@@ -24,7 +24,8 @@ def lab_file(folder, text, encoding="utf-8"):
 
 
 def band(x):
-    return sosfiltfilt(butter(4, [400, 12_000], "bandpass", fs=RATE, output="sos"), x)
+    """Higher up it would show that a measured peak, not the speaker's input, is at the distance."""
+    return sosfiltfilt(butter(4, [400, 6000], "bandpass", fs=RATE, output="sos"), x)
 
 
 def likeness(a, b):
@@ -116,7 +117,6 @@ def test_a_recording_of_the_probe_gives_the_room_that_it_was_made_in(tmp_path):
     found, true = (
         band(impulse_response(x).reshape(4, -1, 4096).sum(1)) for x in (lab, ONE_SPEAKER)
     )
-    print(list(map(likeness, found, true)))
     assert min(map(likeness, found, true)) > 0.85
     power, expected = (acoustics_of(x).room.power[4, [3000, 9000]] for x in (lab, ONE_SPEAKER))
     assert np.abs(10 * np.log10(power / expected)).max() < 4

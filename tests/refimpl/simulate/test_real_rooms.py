@@ -120,6 +120,15 @@ def test_the_sound_does_not_tell_whose_limb_a_sphere_is():
     assert decibels(exchanged - sound, sound) < -100
 
 
+def test_a_sphere_adds_next_to_no_diffuse_sound_before_a_wall_could_return_it():
+    ringing = (added(RINGING, [0, 0.8, 1]) - added(IDEAL, [0, 0.8, 1]))[0]
+    ceiling = round(np.hypot(2, 4) / C * RATE)
+    assert (
+        decibels(ringing[ceiling - 300 : ceiling - 100], ringing[ceiling + 300 : ceiling + 500])
+        < -10
+    )
+
+
 def test_another_room_has_another_field():
     one, other = (added(replace(RINGING, seed=seed), [0, 0.8, 1])[0, 2600:] for seed in (0, 1))
     assert abs(np.corrcoef(one, other)[0, 1]) < 0.1

@@ -30,7 +30,7 @@ def follow(paths, windows, batch=5):
     identities, ends = Identities(fps=20), 24 + 8 * np.arange(windows)
     parts = [slice(first, first + batch) for first in range(0, windows, batch)]
     rows = Tracks.join(
-        [identities.follow(ends[p], Estimate(poses[p], confidences[p])) for p in parts]
+        [identities.update(ends[p], Estimate(poses[p], confidences[p])) for p in parts]
     )
     assert len(rows.frame) == expected
     who = np.rint((rows.confidence - 0.6) / 0.1)

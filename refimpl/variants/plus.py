@@ -1,14 +1,14 @@
-"""The network of `plus`: a whole window as one token, and a loss on the joints' distances."""
+"""`plus`, which is ours: a whole window as one token, and a loss on the joints' distances."""
 
 from collections.abc import Sequence
 
-from ....autograd import Array, Scope, Tensor, ops
-from ...layout import Layout
-from ...model.base import PoseModel
-from ...model.config import ModelConfig
-from ...model.decoder import Prediction
-from ...model.layers import FeedForward, Linear
-from ...model.loss import BatchSize, match_people
+from ...autograd import Array, Scope, Tensor, ops
+from ..layout import Layout
+from ..model.base import PoseModel
+from ..model.config import ModelConfig
+from ..model.decoder import Prediction
+from ..model.layers import FeedForward, Linear
+from ..model.loss import BatchSize, match_people
 
 
 class Plus(PoseModel):
