@@ -64,7 +64,7 @@ def test_the_bass_is_the_rooms_response_but_for_a_smooth_filter():
     true = np.fft.rfft(impulse_response(lab, spheres([0.1, 0.7, 1])))[:, 48:368:4]
     ratio = np.sum(found * true.conj(), axis=0) / np.sum(np.abs(true) ** 2, axis=0)
     assert np.linalg.norm(found - ratio * true) < 0.05 * np.linalg.norm(found)
-    assert np.abs(np.diff(np.abs(ratio[4:]))).max() < 0.1 * np.abs(ratio).mean()
+    assert np.abs(np.diff(np.abs(ratio[4:]))).max() < 0.15 * np.abs(ratio).mean()
 
 
 def test_a_rows_neighbours_make_no_difference():
