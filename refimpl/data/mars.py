@@ -71,3 +71,17 @@ def read_mars(radar_csv: Path, kinect_csv: Path) -> list[Clip]:
         Clip(points[a:b], frame[a:b] - frame[a], poses[frame[a] : frame[b - 1] + 1])
         for a, b in pairwise(cuts)
     ]
+
+
+def read_subjects(folder: Path, part: str) -> dict[str, list[Clip]]:
+    """The clips of `part`, such as "test", by the name of the subject's folder in `folder`."""
+    name = f"radar_data_{part}.csv"
+    subjects: dict[str, list[Clip]] = {}
+    # `**` follows no links, and a subject's folder may be one.
+    for radar in sorted([*folder.glob(name), *folder.glob(f"*/**/{name}")]):
+        subject, *_ = radar.parent.relative_to(folder).parts or [folder.resolve().name]
+        clips = read_mars(radar, radar.with_name(f"kinect_data_{part}.csv"))
+        subjects.setdefault(subject, []).extend(clips)
+    if not subjects:
+        raise UserError(f"there is no {name} under {folder}")
+    return subjects
