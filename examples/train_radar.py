@@ -24,7 +24,7 @@ from soundmhpe.refimpl.training.recipe import sensor_preset
 LAYOUT = refimpl.Layout(MARS_SKELETON, fps=10, channels=1, scales=(refimpl.Scale(1, WIDTH),))
 # Where the model and the schedule differ from the `quick` preset's.
 MODEL = {"frames_out": 4, "slots": 2}
-SCHEDULE = {"steps": 6000, "learning_rate": 3e-3, "batch": 32}
+SCHEDULE = {"steps": 4000, "learning_rate": 3e-3, "batch": 32}
 COPIES = 24  # of each training clip, for a fold
 
 Subjects = Mapping[str, Iterable[Clip]]
@@ -51,7 +51,8 @@ def split(folder: Path, fold: str | None, seed: int) -> tuple[Subjects, Subjects
     if not others:
         raise refimpl.UserError(f"{folder} holds only {fold}: there is no one else to train on")
     clips = {name: validate.get(name, []) + test.get(name, []) for name in others}
-    return {name: varied(clips[name], COPIES, seed) for name in others}, {fold: test[fold]}
+    random = np.random.default_rng(seed)
+    return {name: varied(clips[name], COPIES, random) for name in others}, {fold: test[fold]}
 
 
 def dataset(subjects: Subjects, model: refimpl.ModelConfig) -> refimpl.Dataset:

@@ -37,6 +37,8 @@ MARS_SKELETON = Skeleton(
 
 # Within a clip the radar drops up to 5 frames at a time; between clips it counts over 1,000.
 LONGEST_STEP = 10
+RADAR_X = 0.15  # metres: where the radar's x = 0 lies in the Kinect's poses
+HIGHEST = 1  # metres: the files keep no point further above or below the radar
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ...autograd import Array
-from .mars import MARS_SKELETON, Clip
+from .mars import HIGHEST, MARS_SKELETON, RADAR_X, Clip
 
 CELLS = 8
 AXES = np.linspace([-0.9, 1.2, -0.8], [0.9, 2.4, 1], CELLS, dtype=np.float32).T  # x, y, z in metres
@@ -19,8 +19,6 @@ SIZE, STRETCH, SPEED = 0.12, 0.08, 0.5  # logarithms of factors
 LEAN = 0.15  # metres of depth for each metre of height
 SHIFT, JITTER = 0.1, 0.06  # metres
 DROPPED = 0.3  # of the points
-
-HIGHEST = 1  # metres: MARS keeps no point further above or below the radar
 
 
 def grids(clip: Clip) -> Array:
@@ -40,25 +38,22 @@ def grids(clip: Clip) -> Array:
     return np.asarray(np.arcsinh(scaled, dtype=np.float32))
 
 
-def varied(clips: Sequence[Clip], copies: int, seed: int) -> Iterator[Clip]:
+def varied(clips: Sequence[Clip], copies: int, random: np.random.Generator) -> Iterator[Clip]:
     """So many copies of each clip, of other sizes, places and speeds. Every second is mirrored."""
-    random = np.random.default_rng(seed)
-    points = np.concatenate([clip.points for clip in clips])
-    poses = np.concatenate([clip.poses for clip in clips])
-    radar_x = np.nanmean(poses[..., 0]) - points[:, 0].mean()  # as the Kinect measures it
-    feet = np.array([0, np.median(points[:, 1]), np.nanpercentile(poses[..., 2], 5)])
+    _, depth, height = np.concatenate([clip.poses for clip in clips]).T
+    feet = np.array([0, np.nanmedian(depth), np.nanpercentile(height, 5)])
     for copy in range(copies):
         for clip in clips:
-            image = mirrored(clip, radar_x) if copy % 2 else clip
+            image = mirrored(clip) if copy % 2 else clip
             speed = np.exp(random.uniform(-SPEED, SPEED))
             yield _degraded(at_speed(_reshaped(image, feet, random), speed), random)
 
 
-def mirrored(clip: Clip, radar_x: float) -> Clip:
-    """Left for right, about the radar's axis, which is at `radar_x` in the poses' coordinates."""
+def mirrored(clip: Clip) -> Clip:
+    """Left for right, about the radar's axis."""
     points = clip.points * [-1, 1, 1, 1, 1]
     poses = clip.poses[:, MARS_SKELETON.indices(*map(_opposite, MARS_SKELETON.joints))]
-    poses[..., 0] = 2 * radar_x - poses[..., 0]
+    poses[..., 0] = 2 * RADAR_X - poses[..., 0]
     return Clip(points.astype(np.float32), clip.frame, poses)
 
 
