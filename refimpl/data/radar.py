@@ -77,7 +77,7 @@ def _reshaped(clip: Clip, feet: Array, random: np.random.Generator) -> Clip:
     def moved(places: Array) -> Array:
         places = (places - feet) * scale + feet + shift
         places[..., 1] += lean * places[..., 2]
-        return places.astype(np.float32)
+        return np.asarray(places, np.float32)
 
     points = np.hstack([moved(clip.points[:, :3]), clip.points[:, 3:]])
     return Clip(points, clip.frame, moved(clip.poses))
