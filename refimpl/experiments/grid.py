@@ -19,7 +19,9 @@ from ..variants import VARIANTS
 UNSEEN_ROOM, REAL_MOTION, ATTENTION = "unseen-room.json", "real-motion.json", "attention.png"
 
 
-class Run(NamedTuple):
+class Cell(NamedTuple):
+    """One run of a grid."""
+
     recipe: Recipe
     group: str
     path: Path
@@ -31,7 +33,7 @@ class Grid:
     options: Mapping[str, Any]  # those of `Recipe.new` that all runs share
     motion: str | None = None  # BVH files, for one more test
 
-    def runs(self, variants: Sequence[str], folds: Sequence[str] | None = None) -> list[Run]:
+    def runs(self, variants: Sequence[str], folds: Sequence[str] | None = None) -> list[Cell]:
         """Each variant on each fold; by default on all folds. Bad options are refused here."""
         if self.motion:
             if "data" in self.options:
@@ -42,7 +44,7 @@ class Grid:
         groups = list_groups(first)
         wanted = [find_group(fold, groups) for fold in folds] if folds else groups
         return [
-            Run(self.recipe(variant, group), group, self.out / variant / f"fold-{number}")
+            Cell(self.recipe(variant, group), group, self.out / variant / f"fold-{number}")
             for variant in dict.fromkeys(variants)
             for number, group in enumerate(groups)
             if group in wanted
@@ -63,7 +65,7 @@ class Grid:
             tests[REAL_MOTION] = {"motion": self.motion}
         return tests
 
-    def missing(self, run: Run) -> list[str]:
+    def missing(self, run: Cell) -> list[str]:
         """The files that `run` has yet to write."""
         picture = [ATTENTION] if run.recipe.variant == "soundmhpe" else []
         names = [METRICS, *self.further_tests, *picture]

@@ -15,17 +15,17 @@ from ..training.checkpoint import load_model
 from ..training.folder import CHECKPOINT, METRICS, OPTIONS, FolderInUse, RunFolder, hold_folder
 from ..training.folds import Fold, load_folds, of_group, simulate_tests
 from ..training.loop import train
-from ..training.run import run_recipe
+from ..training.run import Run, save_results
 from ..views.attention import draw_attention
-from .grid import ATTENTION, Grid, Run, turn_at
+from .grid import ATTENTION, Cell, Grid, turn_at
 from .report import write_report
 
 log = logging.getLogger(__name__)
 
 
-def work_through(grid: Grid, runs: Sequence[Run], backend: Backend) -> list[Run]:
+def work_through(grid: Grid, runs: Sequence[Cell], backend: Backend) -> list[Cell]:
     """Finish `runs`, one layout at a time. Those that other processes hold are returned."""
-    by_layout: dict[Layout, list[Run]] = {}
+    by_layout: dict[Layout, list[Cell]] = {}
     for run in runs:
         by_layout.setdefault(run.recipe.layout, []).append(run)
     for layout, sharing in by_layout.items():
@@ -44,11 +44,11 @@ def work_through(grid: Grid, runs: Sequence[Run], backend: Backend) -> list[Run]
 class Worker:
     """For `runs` that share a layout. Their data is made when it is first needed, and once."""
 
-    def __init__(self, grid: Grid, layout: Layout, backend: Backend, runs: Sequence[Run]) -> None:
+    def __init__(self, grid: Grid, layout: Layout, backend: Backend, runs: Sequence[Cell]) -> None:
         self.grid, self.layout, self.backend, self.runs = grid, layout, backend, runs
         self._further: dict[str, Dataset] = {}
 
-    def finish(self, run: Run, folder: RunFolder) -> None:
+    def finish(self, run: Cell, folder: RunFolder) -> None:
         name = f"{run.recipe.variant}, group {run.group}"
         if METRICS in self.grid.missing(run):
             log.info("%s: training", name)
@@ -78,7 +78,7 @@ class Worker:
     def folds(self) -> dict[str, Fold]:
         return load_folds(self.runs[0].recipe, self.layout, self.backend, self.groups)
 
-    def _train(self, run: Run, folder: RunFolder) -> None:
+    def _train(self, run: Cell, folder: RunFolder) -> None:
         if (folder.path / CHECKPOINT).exists() and not (folder.path / OPTIONS).exists():
             raise UserError(f"{folder.path} holds a checkpoint but no {OPTIONS}: move it away")
         fold, preset = self.folds[run.group], run.recipe.settings
@@ -93,4 +93,7 @@ class Worker:
         with turn_at(self.grid.out):  # only now: options that were refused must not bind the folder
             self.grid.require_own()
             folder.write_options(asdict(run.recipe), self.backend)
-        run_recipe(run.recipe, fold, backend=self.backend, folder=folder, animate=False)
+        training = Run(run.recipe, self.backend, folder)
+        with training.trainer(fold.training, training.config, training.schedule) as trainer:
+            model = trainer.run().model
+        save_results(folder, trainer, evaluate(model, fold.test), None)

@@ -2,10 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ...autograd import REFERENCE, Array, Backend
 from ...autograd.runtime import to_host
 from ..data.dataset import Dataset
 from ..data.feed import Feed
-from ..data.moments import measure_signature, measure_statistics
+from ..data.moments import measure_signature
 from ..errors import UserError
 from ..files import WriteError, require_space
 from ..model.base import PoseModel
@@ -46,71 +46,118 @@ def train(
     init: PoseModel | None = None,
     checkpoint: Path | None = None,
     progress: bool = True,
-    accepted: Callable[[], None] = lambda: None,
 ) -> Trained:
     """Train a new model on `data`, from random weights or from a copy of `init`'s.
 
     `checkpoint` is saved every minute, at the end and on Ctrl-C. If it exists, training goes on
     from it, to the same result as an unbroken run; one from other settings or data is refused.
-    `accepted` is called once nothing more can be refused, before the first step.
     """
-    data.require_slots(config.slots)
-    total = schedule.total_steps(sum(take.frames for take in data.takes))
-    settings = fixed_settings(data, config, schedule, total)
-    statistics = measure_statistics(data)
-    starts = data.window_starts(config.frames_in, data.layout.stride)
-    if checkpoint and checkpoint.exists():
-        model, optimiser, losses = resume(data, statistics, checkpoint, schedule, settings, backend)
-    else:
-        model, optimiser, losses = start(data, statistics, config, schedule, backend, init)
-        model.learnt_from = [*(init.learnt_from if init else []), description_in(settings)]
-    model.signature = measure_signature(data)
-    if len(losses) > total:
-        raise UserError(f"{checkpoint} is at step {len(losses):,}, beyond the {total:,} asked for")
-    if checkpoint and len(losses) < total:
-        _require_room(checkpoint, model)
-    accepted()
-    feed = Feed(data, model)
-    step = training_step(model, optimiser, feed)
-    unread: list[tuple[Array, ...]] = []
+    with Trainer(
+        data, config, schedule, backend=backend, init=init, checkpoint=checkpoint, progress=progress
+    ) as trainer:
+        return trainer.run()
 
-    def read_losses() -> None:
-        together = backend.xp.stack([x for results in unread for x in results])  # so one wait
-        for loss, norm in backend.implementation(to_host)(together).reshape(-1, 2):
-            if not np.isfinite([loss, norm]).all():
-                raise UserError(
-                    f"at step {len(losses) + 1:,} the loss is {loss:.4g} and its gradient's norm "
-                    f"{norm:.4g}. Training has stopped; any earlier checkpoint is untouched. "
-                    "Look for extreme values in the data, or lower the learning rate."
-                )
-            losses.append(float(loss))
-        unread.clear()
 
-    drawn = islice(batches(starts, schedule.batch, schedule.seed, len(losses)), total - len(losses))
-    bar = progress_bar("Training", total, done=len(losses), show=progress)
-    read_at = tried_at = saved_at = time.monotonic()
-    # Overflow is reported through the loss, with its step, and not as NumPy's warnings.
-    with bar, deferred_interrupt() as interrupted, np.errstate(over="ignore", invalid="ignore"):
-        for index, (windows, seeds) in enumerate(drawn, len(losses)):
-            rate_and_step = np.array([schedule.rate(index, total), index + 1])
-            unread.append(step(rate_and_step, seeds, *feed.inputs(windows)))
-            now, last = time.monotonic(), interrupted.is_set() or index + 1 == total
+class Trainer:
+    """`train`, for a caller who writes the loop. `run` is that loop; use it in a `with` block."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        config: ModelConfig,
+        schedule: Schedule,
+        *,
+        backend: Backend = REFERENCE,
+        init: PoseModel | None = None,
+        checkpoint: Path | None = None,
+        progress: bool = True,
+    ) -> None:
+        data.require_slots(config.slots)
+        self.schedule, self._checkpoint, self._show = schedule, checkpoint, progress
+        self.total = total = schedule.total_steps(sum(take.frames for take in data.takes))
+        self._settings = settings = fixed_settings(data, config, schedule, total)
+        starts = data.window_starts(config.frames_in, data.layout.stride)
+        if checkpoint and checkpoint.exists():
+            state = resume(data, checkpoint, schedule, settings, backend)
+        else:
+            state = start(data, config, schedule, backend, init)
+            state.model.learnt_from = [
+                *(init.learnt_from if init else []),
+                description_in(settings),
+            ]
+        self.model, self._optimiser, self.losses = state
+        if (done := len(self.losses)) > total:
+            raise UserError(f"{checkpoint} is at step {done:,}, beyond the {total:,} asked for")
+        if checkpoint and done < total:
+            _require_room(checkpoint, self.model)
+        self.model.signature = measure_signature(data)
+        self._batches = batches(starts, schedule.batch, schedule.seed, done)
+        self._feed = Feed(data, self.model)
+        self._step = training_step(self.model, self._optimiser, self._feed)
+        self._unread: list[tuple[Array, ...]] = []
+
+    def run(self) -> Trained:
+        for step in self.steps():
+            self.update(step, self.next_batch(), self.schedule.rate(step, self.total))
+        return Trained(self.model, np.array(self.losses))
+
+    def next_batch(self) -> tuple[Array, Array]:
+        """The first frame of each window, and its seed for dropout."""
+        return next(self._batches)
+
+    def update(self, step: int, batch: tuple[Array, Array], rate: float) -> None:
+        """Forward, loss, backward, clip, update: see `training_step`."""
+        windows, seeds = batch
+        # Overflow is reported through the loss, with its step, and not as NumPy's warnings.
+        with np.errstate(over="ignore", invalid="ignore"):
+            results = self._step(np.array([rate, step + 1]), seeds, *self._feed.inputs(windows))
+        self._unread.append(results)
+
+    def steps(self) -> Iterator[int]:
+        """The numbers of those still to take. Between them it reports and saves."""
+        read_at = tried_at = saved_at = time.monotonic()
+        losses, bar = self.losses, self._bar
+        for step in range(len(losses), self.total):
+            yield step
+            now, last = time.monotonic(), self._interrupted.is_set() or step + 1 == self.total
             if last or now - read_at > SECONDS_BETWEEN_READS:
-                read_losses()
+                self._read_losses()
                 read_at = time.monotonic()
                 # Before the bar is drawn: Ctrl-C also ends the `tee` that it may be written to.
-                if checkpoint and (last or now - tried_at > SECONDS_BETWEEN_SAVES):
-                    state = Progress(settings, np.array(losses), optimiser.first, optimiser.second)
+                if self._checkpoint and (last or now - tried_at > SECONDS_BETWEEN_SAVES):
+                    moments = self._optimiser.first, self._optimiser.second
+                    state = Progress(self._settings, np.array(losses), *moments)
                     must, tried_at = last or now - saved_at > SECONDS_UNSAVED, now
-                    if _save(checkpoint, model, state, must=must):
+                    if _save(self._checkpoint, self.model, state, must=must):
                         saved_at = now
-                bar.set_postfix_str(
-                    f"step {len(losses):,}, loss {np.mean(losses[-50:]):.4f}", False
-                )
+                recent = np.mean(losses[-50:])
+                bar.set_postfix_str(f"step {len(losses):,}, loss {recent:.4f}", False)
                 bar.update(len(losses) - bar.n)
             if last:
                 break
-    return Trained(model, np.array(losses))
+
+    def __enter__(self) -> Self:
+        self._exits = ExitStack()
+        bar = progress_bar("Training", self.total, done=len(self.losses), show=self._show)
+        self._bar = self._exits.enter_context(bar)
+        self._interrupted = self._exits.enter_context(deferred_interrupt())
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._exits.__exit__(*exception)
+
+    def _read_losses(self) -> None:
+        backend = self.model.backend
+        together = backend.xp.stack([x for results in self._unread for x in results])  # so one wait
+        for loss, norm in backend.implementation(to_host)(together).reshape(-1, 2):
+            if not np.isfinite([loss, norm]).all():
+                raise UserError(
+                    f"at step {len(self.losses) + 1:,} the loss is {loss:.4g} and its gradient's "
+                    f"norm {norm:.4g}. Training has stopped; any earlier checkpoint is untouched. "
+                    "Look for extreme values in the data, or lower the learning rate."
+                )
+            self.losses.append(float(loss))
+        self._unread.clear()
 
 
 def _require_room(checkpoint: Path, model: PoseModel) -> None:

@@ -9,10 +9,10 @@ import numpy as np
 from ...autograd import Backend
 from ...autograd.optimiser import AdamW, AdamWSettings
 from ..data.dataset import Dataset
+from ..data.moments import measure_statistics
 from ..errors import UserError
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
-from ..model.statistics import Statistics
 from ..schedule import Schedule
 from ..variants.architectures import build_model
 from .checkpoint import load_checkpoint
@@ -30,13 +30,13 @@ class State(NamedTuple):
 
 def start(
     data: Dataset,
-    statistics: Statistics,
     config: ModelConfig,
     schedule: Schedule,
     backend: Backend,
     init: PoseModel | None,
 ) -> State:
     """Even with `init`, the means and the features' deviations are `data`'s: rooms differ."""
+    statistics = measure_statistics(data)
     if init:
         data.require_layout(init.layout)
         if replace(init.config, dropout=config.dropout) != config:
@@ -51,7 +51,6 @@ def start(
 
 def resume(
     data: Dataset,
-    new: Statistics,
     checkpoint: Path,
     schedule: Schedule,
     settings: dict[str, Any],
@@ -67,7 +66,7 @@ def resume(
                 "To keep its weights, give it to --init"
             )
     data.require_layout(model.layout)
-    old = model.statistics
+    old, new = model.statistics, measure_statistics(data)
     means = zip(old.feature_means, new.feature_means, old.feature_deviations, strict=True)
     if any(np.any(np.abs(a - b) > SAME_MEAN * deviation) for a, b, deviation in means):
         raise UserError(f"cannot resume {checkpoint}: the features of its training data changed")

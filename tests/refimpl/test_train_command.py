@@ -41,10 +41,11 @@ def run_example(monkeypatch, name, *arguments):
     runpy.run_path(str(EXAMPLES / name), run_name="__main__")
 
 
-def test_the_example_runs_twice_to_the_same_result_without_overwriting(monkeypatch, capsys):
-    for _ in range(2):
-        with pytest.raises(SystemExit, match="0"):
-            run_example(monkeypatch, "train_amp.py", *TINY)
+def test_the_example_gives_the_commands_bits_and_overwrites_nothing(monkeypatch, capsys):
+    run_example(monkeypatch, "train_amp.py", *TINY)
+    main(["train", *TINY])
+    checkpoints = [Path(f"runs/{name}/checkpoint.npz") for name in ("quick", "quick-2")]
+    assert checkpoints[0].read_bytes() == checkpoints[1].read_bytes()
     first = metrics_in("runs/quick")
     assert first == metrics_in("runs/quick-2") and first["simulated"]
     assert all(part.keys() >= METRICS for part in (first, *first["controls"].values()))

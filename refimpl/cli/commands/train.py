@@ -1,11 +1,12 @@
 """Train on all subject groups but one, then score and draw that one."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...errors import UserError
 from ...presets import PRESETS
 from ...variants import VARIANTS
 from ..options import add_device, add_simulation, add_variant, given_options, open_and_announce
@@ -13,8 +14,8 @@ from ..options import add_device, add_simulation, add_variant, given_options, op
 if TYPE_CHECKING:
     from ....autograd import Backend
     from ...model.base import PoseModel
-    from ...training.folder import RunFolder
     from ...training.recipe import Recipe
+    from ...training.run import Run
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,9 +37,25 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ...evaluation.evaluate import evaluate
     from ...evaluation.table import metrics_table
+    from ...training.run import save_results
+
+    with open_run(options) as opened:
+        training, test = opened.load_data()
+        with opened.trainer(training, opened.config, opened.schedule) as trainer:
+            model = trainer.run().model
+        metrics = evaluate(model, test)
+        save_results(opened.folder, trainer, metrics, test)
+        print(f"\n{metrics_table(metrics)}\n")
+
+
+@contextmanager
+def open_run(options: Namespace) -> Iterator["Run"]:
+    """The new or resumed run that the options describe, announced, with its folder held."""
     from ...training.folder import claim_folder, latest_folder, new_folder, read_options
     from ...training.recipe import Recipe
+    from ...training.run import Run
 
     given = given_options(options, Recipe.__dataclass_fields__)
     device, precision = options.device, options.precision
@@ -59,11 +76,10 @@ def run(options: Namespace) -> None:
         if not options.resume:
             folder.write_options(asdict(recipe), backend)
         try:
-            metrics = _train(recipe, init, backend, folder)
+            yield Run(recipe, backend, folder, init)
         except KeyboardInterrupt:
             print(f"To go on, add to the same command: --resume --out {out}")
             raise
-    print(f"\n{metrics_table(metrics)}\n")
     print(f"The checkpoint, metrics.json, loss.png and poses.gif are in {out}")
 
 
@@ -103,25 +119,3 @@ def _announce(recipe: "Recipe", init: "PoseModel | None") -> None:
     print(f"Model:    {name}, {model.parameters.count:,} parameters")
     print(f"Schedule: {length} at batch {schedule.batch}, seed {schedule.seed}")
     print(f"Data:     {recipe.describe_data()}")
-
-
-def _train(
-    recipe: "Recipe", init: "PoseModel | None", backend: "Backend", folder: "RunFolder"
-) -> dict[str, Any]:
-    from ...evaluation.evaluate import unfamiliar_share
-    from ...evaluation.table import unfamiliar_notes
-    from ...training.folds import find_group, list_groups, load_folds
-    from ...training.provenance import training_groups
-    from ...training.run import run_recipe
-
-    layout = init.layout if init else recipe.layout
-    group = find_group(recipe.fold, list_groups(recipe))
-    training, test = fold = load_folds(recipe, layout, backend, [group])[group]
-    everything = training.only(sorted(training.takes + test.takes, key=lambda take: take.start))
-    if recipe.init and init and group in training_groups(everything, init):
-        raise UserError(f"{recipe.init} was trained on group {group}: test on another --fold")
-    for role, part in (("Training:", training), ("Test:", test)):
-        print(f"{role:10}group {', '.join(part.groups)}; {part.minutes:.1f} min", flush=True)
-    for note in unfamiliar_notes(init and unfamiliar_share(init, training), "this sound"):
-        print(note)
-    return run_recipe(recipe, fold, backend=backend, folder=folder, init=init)
