@@ -16,8 +16,8 @@ import numpy as np
 import soundfile
 
 from soundmhpe.refimpl import AMP_LAYOUT, evaluate, load_model, open_dataset, open_device
+from soundmhpe.refimpl.data.check import check_take
 from soundmhpe.refimpl.data.sources import open_sources
-from soundmhpe.refimpl.data.sync.alignment import align
 from soundmhpe.refimpl.formats.manifest import read_manifest
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
@@ -63,10 +63,10 @@ def misalignment(folder: Path) -> float:
     manifest, began = read_manifest(folder), time.process_time()
     take = open_sources(folder, manifest, manifest.takes[0], AMP_LAYOUT)
     read = time.process_time()
-    alignment = align(take)
+    alignment = check_take(take).alignment
     size = (folder / "take.csv").stat().st_size / 1e6
     print(f"CPU time: {read - began:.1f} s to read {size:.0f} MB of CSV, ", end="")
-    print(f"{time.process_time() - read:.1f} s to synchronise\n{alignment.note}")
+    print(f"{time.process_time() - read:.1f} s to synchronise and check\n{alignment.note}")
     ends = np.array([alignment.start, alignment.stop])
     true = LATE + ends / (1 + DRIFT_PPM / 1e6)
     return float(np.abs(alignment.clock.to_capture(ends) - true).max())

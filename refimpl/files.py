@@ -7,6 +7,7 @@ import os
 import secrets
 import shutil
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from ..autograd import Array
 from .errors import UserError
 
 LARGEST_NPZ = 4 * 10**9  # bytes, unpacked: far beyond any checkpoint or pose file
+CHECKSUM_BYTES = 4
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -79,6 +81,7 @@ def destination(
         raise UserError(f"{path} is one of the inputs: choose another name")
     require_free()
     with atomic(path) as temporary:
+        temporary.touch()  # which fails in a folder that may not be written
         yield temporary
         require_free()  # again, since the work may have taken minutes
     remove_partials(path)  # only now: of two commands with one output, the later has lost anyway
@@ -118,6 +121,29 @@ def stamp(path: Path) -> tuple[int, int, int, int]:
 def digest(*values: object) -> str:
     """A short name for `values`. Checkpoints keep one, so the way it is made must not change."""
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
+
+
+def add_checksum(path: Path) -> None:
+    """End a file in the CRC-32 of all that it holds."""
+    checksum = _crc32(path).to_bytes(CHECKSUM_BYTES, "little")
+    with path.open("ab") as file:
+        file.write(checksum)
+
+
+def is_intact(path: Path) -> bool:
+    """Whether a file can be read, and is as `add_checksum` left it."""
+    try:
+        return _crc32(path) == 0x2144DF1C  # that of any bytes that end in their own CRC-32
+    except OSError:
+        return False
+
+
+def _crc32(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 18):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 def read_npz(path: Path) -> dict[str, Array]:

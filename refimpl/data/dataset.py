@@ -2,7 +2,7 @@
 
 import mmap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Take:
     start: int
     frames: int
     people: int
+    fingerprints: Sequence[str] = field(default=(), compare=False)  # of its files, if it has any
 
 
 @dataclass(frozen=True, eq=False)

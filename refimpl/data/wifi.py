@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 
 from ...autograd import Array
 from ..errors import UserError
-from ..files import atomic, digest, reading, require_space, stamp
+from ..files import add_checksum, atomic, digest, is_intact, reading, require_space, stamp
 from ..formats.arrays import checked_poses
 from ..layout import Layout, Scale
 from ..skeleton import Skeleton, chains
@@ -46,7 +46,7 @@ WIFI_FRAMES = 4  # the paper's T, both read and predicted
 
 Z_UP = np.array([1, -1, -1], np.float32)  # half a turn about x, so that nobody is mirrored
 FILES_PER_JOB = 32
-CACHE_VERSION = 1  # raise it with any change to how the cached values are computed
+CACHE_VERSION = 2  # raise it with any change to how the cached values are computed
 log = logging.getLogger(__name__)
 
 
@@ -67,7 +67,7 @@ def open_wifi(folder: Path, *, cache: Path | None = None, progress: bool = True)
     poses_path = features_path.with_name(f"{owner}-{state}.poses.npy")
 
     def cached() -> bool:
-        return features_path.exists() and poses_path.exists()
+        return is_intact(features_path) and is_intact(poses_path)
 
     if not cached():
         if not find_spec("h5py"):
@@ -80,6 +80,7 @@ def open_wifi(folder: Path, *, cache: Path | None = None, progress: bool = True)
                 _write_features(features_path, csi, progress)
                 with atomic(poses_path) as temporary:
                     np.save(temporary, poses)
+                    add_checksum(temporary)
 
     features, poses = (np.asarray(_load(path, mapped=True)) for path in (features_path, poses_path))
     crowds = np.sum(~np.isnan(poses).all((2, 3)), axis=1)
@@ -171,6 +172,7 @@ def _write_features(path: Path, csi: Sequence[Path], progress: bool) -> None:
 
         jobs = range(0, len(csi), FILES_PER_JOB)
         for_each(transform, jobs, label="Reading CSI", progress=progress)
+        add_checksum(temporary)
 
 
 def _read_csi(path: Path) -> Array:

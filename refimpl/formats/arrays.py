@@ -16,7 +16,10 @@ def as_float32(values: Array, what: str) -> Array:
 
 
 def checked_poses(values: Array, joints: int, source: str) -> Array:
-    """As float32 (frames, people, `joints`, 3). A joint that lacks one coordinate is lost."""
+    """As float32 (frames, people, `joints`, 3). A joint that lacks one coordinate is lost.
+
+    A person who is all zeros is absent, as some data sets store it.
+    """
     poses = as_float32(values, f"{source}: the poses")
     if poses.shape[2:] != (joints, 3):
         raise UserError(
@@ -25,6 +28,8 @@ def checked_poses(values: Array, joints: int, source: str) -> Array:
     if (infinite := np.isinf(poses)).any():
         frame = np.argwhere(infinite)[0, 0]
         raise UserError(f"{source}: a joint is infinite in frame {frame}; a lost joint is NaN")
+    if (absent := ~poses.any(axis=(2, 3), keepdims=True)).any():
+        poses = np.where(absent, np.nan, poses)
     lost = np.isnan(poses)
     if (lost[..., 1:] == lost[..., :1]).all():  # as usual, which spares a copy
         return poses

@@ -21,11 +21,12 @@ _READ_AHEAD = 57_000  # samples: about as many as the resampler filters at once
 
 @dataclass(frozen=True)
 class Audio:
-    """Checked files, end to end. None is held open, so threads may share this."""
+    """Checked files. None is held open, so threads may share this."""
 
     files: tuple[SoundFile, ...]
     sample_rate: int
     ambisonics: str  # of the files: a key of TO_AMBIX
+    one_per_channel: bool = False  # the files are mono and simultaneous, not consecutive
 
     @property
     def recorded_rate(self) -> int:
@@ -34,7 +35,8 @@ class Audio:
     @property
     def samples(self) -> int:
         """At `sample_rate`."""
-        return sum(file.samples for file in self.files) * self.sample_rate // self.recorded_rate
+        parts = self.files[:1] if self.one_per_channel else self.files
+        return sum(file.samples for file in parts) * self.sample_rate // self.recorded_rate
 
     @property
     def seconds(self) -> float:
@@ -66,13 +68,19 @@ class Audio:
 
     def as_recorded(self, start: int, count: int) -> Array:
         """The files' own float32 (channels, `count`), with zeros before and after them."""
-        audio = np.zeros((count, self.files[0].channels), np.float32)
-        for file in self.files:
-            first, last = max(start, 0), min(start + count, file.samples)
-            if first < last:
-                file.read(first, audio[first - start : last - start])
-            start -= file.samples
-        return audio.T
+        if self.one_per_channel:
+            return np.concatenate([_joined([file], start, count) for file in self.files])
+        return _joined(self.files, start, count)
+
+
+def _joined(parts: Sequence[SoundFile], start: int, count: int) -> Array:
+    audio = np.zeros((count, parts[0].channels), np.float32)
+    for file in parts:
+        first, last = max(start, 0), min(start + count, file.samples)
+        if first < last:
+            file.read(first, audio[first - start : last - start])
+        start -= file.samples
+    return audio.T
 
 
 def open_audio(
@@ -82,8 +90,9 @@ def open_audio(
     ambisonics: str | None = None,
     unlabelled: str | None = None,
     channels: int = CHANNELS,
+    one_per_channel: bool = False,
 ) -> Audio:
-    """One take's WAV, RF64 or FLAC files, in the order in which the recorder split it.
+    """One take's files: the parts that the recorder split it into, or else `one_per_channel`.
 
     Four channels are in the convention `ambisonics` ("ambix" or "fuma"); without that, in the one
     that the recorder noted; without that, in `unlabelled`; without that, they are refused. Any
@@ -96,10 +105,19 @@ def open_audio(
     files = tuple(open_sound_file(Path(path)) for path in paths)
     if len({file.path.resolve() for file in files}) < len(files):
         raise UserError(f"a part of the take is given twice: {', '.join(map(str, paths))}")
+    shapes = [(file.channels, file.samples) for file in files]
+    if one_per_channel and shapes != [(1, files[0].samples)] * channels:
+        raise UserError(
+            f"channels must be {channels} mono files of one length, but are: "
+            + "; ".join(f"{f.path}, {f.channels} × {f.samples:,} samples" for f in files)
+        )
     kinds = []
     for file in files:
-        if file.channels != channels:
-            raise UserError(f"{file.path} must have {channels} channels, but has {file.channels}")
+        if file.channels != channels and not one_per_channel:
+            hint = ". In a manifest, mono files go under `channels`" * (file.channels == 1)
+            raise UserError(
+                f"{file.path} must have {channels} channels, but has {file.channels}{hint}"
+            )
         if file.rate != sample_rate and not RATES[0] <= file.rate <= RATES[1]:
             raise UserError(f"{file.path} claims {file.rate:,} Hz, which is no recorder's rate")
         convention = "ambix" if channels != 4 else ambisonics or _convention(file, unlabelled)
@@ -109,7 +127,7 @@ def open_audio(
                 f"{files[0].path} is {kinds[0]} and {file.path} is {kinds[-1]}, "
                 "so they are not parts of one take"
             )
-    return Audio(files, sample_rate, convention)
+    return Audio(files, sample_rate, convention, one_per_channel)
 
 
 def _convention(file: SoundFile, unlabelled: str | None) -> str:

@@ -1,10 +1,10 @@
-"""Joint positions from BVH motion capture, as Motive exports it and as CMU's is distributed."""
+"""Joint positions from BVH motion capture, as Motive, 3ds Max and CMU write it."""
 
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +12,13 @@ from numpy.typing import NDArray
 
 from ..errors import UserError
 from ..skeleton import AMP_SKELETON
-from .conventions import CMU_UNIT, infer_unit, require_joints, stand_up
+from .capture import Capture
+from .conventions import CMU_UNIT, INFERRED_UNIT, infer_unit, to_z_up
+from .joint_names import find_joints, require_joints
+from .table import number_in
 
 _CHANNELS = [axis + kind for kind in ("position", "rotation") for axis in "xyz"]
+_JOINTS = AMP_SKELETON.joints
 _CHUNK = 4096  # frames at a time, to stay in the cache
 
 
@@ -29,41 +33,52 @@ class _Joint:
 def read_bvh(
     path: str | Path, *, unit: float | None = None, up: str | None = None
 ) -> tuple[NDArray[np.float32], float, float]:
-    """The poses (frames, 21, 3) in a BVH file, their rate in frames a second, and the unit used.
+    """The poses (frames, 21, 3) of a file that has every joint, their rate, and the unit used."""
+    capture, unit = read_bvh_capture(Path(path), unit=unit, up=up)
+    poses = capture.poses[:, 0]
+    if lost := list(compress(_JOINTS, np.isnan(poses[0, :, 0]))):
+        raise UserError(f"{path}: it lacks the joints {', '.join(lost)}")
+    return poses, capture.fps, unit
 
-    Poses are in metres, in the order of `AMP_SKELETON`, with z up: a y-up file's (x, y, z)
-    becomes (x, −z, y). `unit` is metres per unit of the file. Left out, it is taken from the
-    length of the legs if that is an adult's in m, cm, mm, inches or CMU's unit. `up` is "y"
-    or "z"; left out, it is z only if the shins run down z, at rest and in motion.
 
-    Joints may have Motive's short names, any letter case and a common prefix. The T-pose that was
-    put in front of CMU's clips is dropped; every other file keeps all of its frames.
+def read_bvh_capture(path: Path, *, unit: float | None, up: str | None) -> tuple[Capture, float]:
+    """The one person in a BVH file, and the unit used.
+
+    `unit` is metres per unit of the file. Left out, it is taken from the length of the legs if
+    that is an adult's in m, cm, mm, inches or CMU's unit. `up` is "y" or "z"; left out, it is z
+    only if the shins run down z, at rest and in motion.
+
+    The T-pose that was put in front of CMU's clips is dropped; other files keep all their frames.
     """
     try:
         if unit is not None and not 0 < unit < math.inf:
             raise UserError(f"`unit` must be a positive number of metres, not {unit}")
-        with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+        with path.open(encoding="utf-8-sig", errors="backslashreplace") as file:
             lines = (line for line in file if not line.isspace())
             joints = _read_hierarchy(lines)
             names = _plain_names(joints)
-            wanted = _find_joints(joints, names)
-            values, fps = _read_motion(lines, sum(len(joint.channels) for joint in joints))
+            found = _find_joints(joints, names)
+            notes = require_joints(_JOINTS, found)
+            values, fps = _read_motion(lines, sum(len(joint.channels) for joint in joints), notes)
         cmu = "lhipjoint" in names
         if cmu and _begins_with_added_pose(values):
             values = values[1:]
-        poses = np.empty((len(values), len(wanted), 3), np.float32)
+        poses = np.full((len(values), len(_JOINTS), 3), np.nan, np.float32)
+        ours, theirs = AMP_SKELETON.indices(*found), list(found.values())
         with np.errstate(over="ignore", invalid="ignore"):  # looked for below
             for start in range(0, len(values), _CHUNK):
                 chunk = slice(start, start + _CHUNK)
-                poses[chunk] = _positions(joints, values[chunk])[wanted].transpose(2, 0, 1)
-            unit = unit or (infer_unit(poses, CMU_UNIT) if cmu else infer_unit(poses))
+                poses[chunk, ours] = _positions(joints, values[chunk])[theirs].transpose(2, 0, 1)
+            if not unit:
+                unit = infer_unit(poses, CMU_UNIT) if cmu else infer_unit(poses)
+                notes.append(INFERRED_UNIT.format(unit))
             poses *= np.float32(unit)
-        if not np.isfinite(poses).all():
+        if not np.isfinite(poses[:, ours]).all():
             raise UserError("its positions are too large to hold")
     except (OSError, UserError) as error:
         raise UserError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-    stand_up(poses, up or _up_axis(joints, wanted, poses))
-    return poses, fps, unit
+    to_z_up(poses, up or _up_axis(joints[found["LeftFoot"]], poses))
+    return Capture(poses[:, None], fps, notes=tuple(notes)), unit
 
 
 def _read_hierarchy(lines: Iterator[str]) -> list[_Joint]:
@@ -103,14 +118,17 @@ def _plain_names(joints: list[_Joint]) -> list[str]:
     return [joint.name.removeprefix(prefix[1] if prefix else "") for joint in joints]
 
 
-def _find_joints(joints: list[_Joint], names: list[str]) -> list[int]:
-    found = require_joints(AMP_SKELETON.joints, names)
-    if "neck1" in names and not any(joints[found["Neck"]].offset):  # CMU's Neck lies on Spine1
-        found["Neck"] = names.index("neck1")
-    return list(found.values())
+def _find_joints(joints: list[_Joint], names: list[str]) -> dict[str, int]:
+    parents = {index: j.parent for index, j in enumerate(joints) if j.parent is not None}
+    found = find_joints(_JOINTS, names, parents)
+    if "neck1" in names and "Neck" in found and not any(joints[found["Neck"]].offset):
+        found["Neck"] = names.index("neck1")  # CMU's Neck lies on its chest
+    return found
 
 
-def _read_motion(lines: Iterator[str], channels: int) -> tuple[NDArray[np.float32], float]:
+def _read_motion(
+    lines: Iterator[str], channels: int, notes: list[str]
+) -> tuple[NDArray[np.float32], float]:
     frames, interval = _setting(lines, "Frames"), _setting(lines, "Frame Time")
     if not 1e-4 <= interval <= 1:
         raise UserError(f"a Frame Time of {interval:g} s is not that of motion capture")
@@ -123,8 +141,11 @@ def _read_motion(lines: Iterator[str], channels: int) -> tuple[NDArray[np.float3
         raise
     except ValueError as error:
         raise UserError(f"among the frames, counted from 0: {error}") from None
-    if len(values) != frames:
-        raise UserError(f"its header announces {frames:.0f} frames, but {len(values)} follow")
+    mismatch = f"its header announces {frames:.0f} frames, but {len(values)} follow"
+    if len(values) == frames + 1:  # some programs give the last frame's number
+        notes.append(f"{mismatch}; all are used")
+    elif len(values) != frames:
+        raise UserError(mismatch)
     if not (finite := np.isfinite(values).all(axis=1)).all():
         raise UserError(f"frame {finite.argmin()} holds NaN or infinity")
     # Six decimals make 120.005 of 120 frames a second, which is 50 ms in twenty minutes.
@@ -147,11 +168,7 @@ def _setting(lines: Iterator[str], name: str) -> float:
 
 
 def _number(word: str, what: str) -> float:
-    try:
-        number = float(word)
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
+    if not math.isfinite(number := number_in(word)):
         raise UserError(f"{what} has {word[:40]!r} in place of a number")
     return number
 
@@ -186,8 +203,8 @@ def _positions(joints: list[_Joint], values: NDArray[np.float32]) -> NDArray[np.
     return positions
 
 
-def _up_axis(joints: list[_Joint], wanted: list[int], poses: NDArray[np.float32]) -> str:
+def _up_axis(foot: _Joint, poses: NDArray[np.float32]) -> str:
     """y, or z as Blender exports: the shin runs down z at rest, and mostly so in motion too."""
     knee, ankle = AMP_SKELETON.indices("LeftLeg", "LeftFoot")
-    shins = joints[wanted[ankle]].offset, np.median(poses[:, ankle] - poses[:, knee], axis=0)
+    shins = foot.offset, np.median(poses[:, ankle] - poses[:, knee], axis=0)
     return "z" if all(-shin[2] > math.hypot(shin[0], shin[1]) for shin in shins) else "y"

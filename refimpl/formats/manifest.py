@@ -4,7 +4,8 @@ import difflib
 import json
 import os
 import tomllib
-from collections.abc import Collection, Sequence
+import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,12 @@ from .conventions import UP_AXES, parse_unit
 MANIFEST = "manifest.toml"
 FORMAT = 1
 SYNCS = ("claps", "clapper", "aligned")
-SHARED = ("sync", "clapper", "unit", "up")  # above the first take, these are every take's default
+# The findings that `accept` may name.
+ACCEPTABLE = (
+    *("pairing", "length", "copy", "probe", "clipping", "silence"),
+    *("upright", "sides", "bones", "swaps", "gaps"),
+)
+SHARED = ("sync", "clapper", "unit", "up", "accept")  # above the first take, every take's default
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,12 @@ class Entry:
     offset: float | None = None  # with `drift_ppm`, a `Clock` that overrides `sync`
     drift_ppm: float | None = None
     trim: tuple[float, ...] = ()  # the start and stop of the audio to use, in seconds
+    channels: tuple[str, ...] = ()  # in place of `audio`: a mono file for each channel
+    accept: tuple[str, ...] = ()  # of ACCEPTABLE
+
+    @property
+    def sound_files(self) -> tuple[str, ...]:
+        return self.audio or self.channels
 
 
 @dataclass(frozen=True)
@@ -85,20 +97,6 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
         temporary.write_text("\n[[take]]\n".join(tables), encoding="utf-8")
 
 
-def subjects_in_two_groups(takes: Sequence[Entry]) -> list[str]:
-    """A complaint about each. With one of those, a test group would not be unseen."""
-    firsts: dict[str, Entry] = {}
-    complaints: dict[str, str] = {}
-    for take in takes:
-        for subject in take.subjects:
-            if (first := firsts.setdefault(subject.casefold(), take)).group != take.group:
-                complaints[subject.casefold()] = (
-                    f"subject {subject!r} is in group {first.group!r} in {first.name}, and in "
-                    f"{take.group!r} in {take.name}: takes that share a subject share a group"
-                )
-    return list(complaints.values())
-
-
 def to_toml(value: object) -> str:
     """JSON's strings, numbers and lists are TOML's too, but for one control character."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
@@ -129,19 +127,19 @@ def _parse(document: dict[str, Any]) -> Manifest:
 
 def _parse_take(table: dict[str, Any]) -> Entry:
     _require_known(table, _TAKE_KEYS)
-    for key in ("audio", "poses", "group"):
+    for key in ("poses", "group"):
         if key not in table:
             raise UserError(f"it has no {key}")
-    audio, poses = _texts(table["audio"], "audio"), _texts(table["poses"], "poses")
-    if not audio:
-        raise UserError("it has no audio")
+    audio, channels, poses = (_texts(table.get(k, []), k) for k in ("audio", "channels", "poses"))
+    if bool(audio) == bool(channels):
+        raise UserError("it must have either audio or, for mono files, channels")
     if len(set(map(os.path.normpath, poses))) < len(poses):
         raise UserError("it names one pose file twice")
     entry = Entry(
-        name=_text(table.get("name", audio[0]), "name"),
+        name=_text(table.get("name", (audio or channels)[0]), "name"),
         audio=audio,
         poses=poses,
-        group=_text(table["group"], "group"),
+        group=unicodedata.normalize("NFC", _text(table["group"], "group")),
         subjects=_texts(table.get("subjects", []), "subjects"),
         unit=parse_unit(table["unit"]) if "unit" in table else None,
         up=_choice(table, "up", UP_AXES),
@@ -151,6 +149,8 @@ def _parse_take(table: dict[str, Any]) -> Entry:
         offset=_number(table["offset"], "offset") if "offset" in table else None,
         drift_ppm=_number(table["drift_ppm"], "drift_ppm") if "drift_ppm" in table else None,
         trim=tuple(_number(item, "trim") for item in _items(table.get("trim", []))),
+        channels=channels,
+        accept=tuple(_one_of(x, "accept", ACCEPTABLE) for x in _items(table.get("accept", []))),
     )
     _require_timing(entry)
     return entry
@@ -199,9 +199,11 @@ def _items(value: object) -> list[object]:
 
 
 def _choice(table: dict[str, Any], key: str, choices: Collection[str]) -> str | None:
-    if key not in table:
-        return None
-    if (choice := _text(table[key], key).lower()) not in choices:
+    return _one_of(table[key], key, choices) if key in table else None
+
+
+def _one_of(value: object, key: str, choices: Collection[str]) -> str:
+    if (choice := _text(value, key).lower()) not in choices:
         raise UserError(f"{key} must be {' or '.join(choices)}, not {choice!r}")
     return choice
 
@@ -215,7 +217,8 @@ def _number(value: object, key: str) -> float:
 def _require_distinct(takes: list[Entry]) -> None:
     firsts: dict[tuple[str, str], int] = {}
     for number, take in enumerate(takes, 1):
-        for key in (*(("audio", os.path.normpath(a)) for a in take.audio), ("name", take.name)):
+        files = [("audio", os.path.normpath(name)) for name in take.sound_files]
+        for key in (*files, ("name", take.name)):
             if key in firsts:
                 raise UserError(
                     f"takes {firsts[key]} and {number} have the same {key[0]}, {key[1]!r}"

@@ -10,17 +10,18 @@ import numpy as np
 from ...autograd import Array
 from ..errors import UserError
 from ..files import read_npz
-from ..layout import Layout
 from ..skeleton import AMP_SKELETON, Skeleton
 from .arrays import checked_poses
-from .bvh import read_bvh
+from .bvh import read_bvh_capture
 from .capture import Capture
-from .conventions import require_joints, sample
+from .conventions import sample, to_z_up
+from .joint_names import find_joints, require_joints
 from .motive import read_motive
 from .stretches import stretches
 
 SUFFIXES = (".bvh", ".csv", ".npz")
 HUMAN_SPAN = (0.1, 5.0)  # metres: generous limits on the longest side of a box around a person
+FEW_PEOPLE = 3  # who may be in a file of even fewer frames
 FROZEN = 0.5  # seconds for which nobody alive keeps every joint exactly still
 
 
@@ -37,40 +38,35 @@ def read_pose_file(
     `.poses` is float32 (frames, people, joints, 3) in the order of `skeleton`: metres, z up, NaN
     where a joint is lost or a person absent. `.fps` is the file's own rate.
 
-    `unit` (metres per unit) and `up` ("y" or "z") serve for BVH and CSV files that do not state
-    them, and are inferred if left out. An npz file is in metres, z up. Of `markers`, those that a
-    CSV file has come back in `.markers`.
+    `unit` (metres per unit) and `up` ("y" or "z") serve for files that do not state them. Left
+    out, they are inferred for BVH and CSV files, and an npz file is in metres, z up. Of `markers`,
+    those that a CSV file has come back in `.markers`.
     """
-    joints: Sequence[str] = AMP_SKELETON.joints
+    names: Sequence[str] = AMP_SKELETON.joints
     match path.suffix.lower():
         case ".bvh":
-            capture = _read_bvh(path, unit, up)
+            capture = _without_frozen(read_bvh_capture(path, unit=unit, up=up)[0])
         case ".csv":
             capture = read_motive(path, unit=unit, up=up, markers=markers)
         case ".npz":
-            capture, joints = _read_arrays(path, skeleton)
+            capture, names = _read_arrays(path, skeleton, unit, up)
         case _:
             raise UserError(f"{path} is not a pose file: those end in {', '.join(SUFFIXES)}")
-    poses = checked_poses(capture.poses, len(joints), str(path))
+    poses, notes = checked_poses(capture.poses, len(names), str(path)), list(capture.notes)
     try:
         if not len(poses):
             raise UserError("it has no frames")
         if not 1 <= capture.fps < math.inf:
             raise UserError(f"{capture.fps:g} is not a number of frames a second")
-        if tuple(joints) != skeleton.joints:
-            poses = poses[:, :, list(require_joints(skeleton.joints, joints).values())]
+        if tuple(names) != skeleton.joints:
+            found = find_joints(skeleton.joints, names)
+            notes += require_joints(skeleton.joints, found)
+            poses = poses[:, :, [found.get(joint, 0) for joint in skeleton.joints]]
+            poses[:, :, [joint not in found for joint in skeleton.joints]] = np.nan
         _require_metres(poses)
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
-    return replace(capture, poses=poses, notes=tuple(f"{path.name}: {n}" for n in capture.notes))
-
-
-def read_poses(paths: Sequence[Path], layout: Layout, *, unit: float | None = None) -> Array:
-    """The people of one take's pose files at `layout.fps`, on the cameras' own clock."""
-    captures = [read_pose_file(path, unit=unit, skeleton=layout.skeleton) for path in paths]
-    require_equal_lengths(captures, [str(path) for path in paths], layout.fps)
-    seconds = min(capture.seconds for capture in captures)
-    return poses_at(captures, frame_middles(seconds, layout.fps))
+    return replace(capture, poses=poses, notes=tuple(f"{path.name}: {note}" for note in notes))
 
 
 def require_equal_lengths(captures: Sequence[Capture], names: Sequence[str], fps: float) -> None:
@@ -107,31 +103,48 @@ def interpolate(poses: Array, fps: float, seconds: Array) -> Array:
     return between
 
 
-def _read_bvh(path: Path, unit: float | None, up: str | None) -> Capture:
+def _without_frozen(capture: Capture) -> Capture:
     """BVH has no way to leave a gap, so a skeleton that is lost stands frozen."""
-    poses, fps, found = read_bvh(path, unit=unit, up=up)
-    notes = [] if unit else [f"one unit is {found:g} m, going by the length of the legs"]
-    frozen = stretches((poses[1:] == poses[:-1]).all(axis=(1, 2)), at_least=FROZEN * fps)
+    poses, fps = capture.poses, capture.fps
+    same = (poses[1:] == poses[:-1]) | np.isnan(poses[1:])
+    frozen = stretches(same.all(axis=(1, 2, 3)), at_least=FROZEN * fps)
+    if not len(frozen):
+        return capture
     for first, last in frozen:
         poses[first : last + 1] = np.nan
-    if len(frozen):
-        seconds = np.diff(frozen).sum() / fps
-        notes.append(f"the skeleton stands frozen for {seconds:.1f} s, and counts as absent then")
-    return Capture(poses[:, None], fps, notes=tuple(notes))
+    note = f"the skeleton stands frozen for {np.diff(frozen).sum() / fps:.1f} s"
+    return replace(capture, notes=(*capture.notes, f"{note}, and counts as absent then"))
 
 
-def _read_arrays(path: Path, skeleton: Skeleton) -> tuple[Capture, list[str]]:
+def _read_arrays(
+    path: Path, skeleton: Skeleton, unit: float | None, up: str | None
+) -> tuple[Capture, list[str]]:
     arrays = read_npz(path)
     if not {"poses", "fps"} <= arrays.keys():
         raise UserError(f"{path} must hold 'poses' and 'fps', but holds {list(arrays)}")
-    fps, joints = arrays["fps"], arrays.get("joints", np.array(skeleton.joints))
+    fps, joints = arrays["fps"], _names(arrays.get("joints", np.array(skeleton.joints)))
     if fps.size != 1 or fps.dtype.kind not in "iuf":
         raise UserError(f"{path}: 'fps' must be one number")
-    if joints.ndim != 1 or joints.dtype.kind not in "US":
+    if not joints:
         raise UserError(f"{path}: 'joints' must be a list of names")
     poses = arrays["poses"][:, None] if arrays["poses"].ndim == 3 else arrays["poses"]
-    names = [n.decode("latin-1") if isinstance(n, bytes) else n for n in joints.tolist()]
-    return Capture(poses, float(fps.item())), names
+    poses = checked_poses(poses, len(joints), str(path))
+    if poses.shape[1] > max(len(poses), FEW_PEOPLE):
+        raise UserError(
+            f"{path}: the poses have shape {poses.shape}, which is more people than frames. "
+            "The frames must come first: save poses.swapaxes(0, 1)"
+        )
+    with np.errstate(over="ignore", invalid="ignore"):  # the caller looks for infinity
+        poses *= np.float32(unit or 1)
+    to_z_up(poses, up or "z")
+    people = _names(arrays.get("people", np.array([])))
+    people = people if len(people) == poses.shape[1] else []
+    return Capture(poses, float(fps.item()), tuple(people)), joints
+
+
+def _names(array: Array) -> list[str]:
+    names = array.tolist() if array.ndim == 1 and array.dtype.kind in "US" else []
+    return [name.decode("latin-1") if isinstance(name, bytes) else name for name in names]
 
 
 def _require_metres(poses: Array) -> None:
@@ -141,4 +154,6 @@ def _require_metres(poses: Array) -> None:
         sides = np.nanmax(mostly_seen, axis=1) - np.nanmin(mostly_seen, axis=1)
         span = np.median(sides.max(axis=1))
         if not HUMAN_SPAN[0] <= span <= HUMAN_SPAN[1]:
-            raise UserError(f"it is not in metres: a person in it would be {span:.4g} m tall")
+            raise UserError(
+                f"it is not in metres: a person in it would be {span:.4g} m tall. Is `unit` right?"
+            )

@@ -27,6 +27,9 @@ def write_probe(
     mark = np.pad(gain / 2 * start_mark(SAMPLE_RATE), round(PAUSE * SAMPLE_RATE))
     with destination(path, (".wav", ".flac"), overwrite=overwrite) as temporary:
         require_space(path.parent, 3 * sweeps * PERIOD)
-        with soundfile.SoundFile(temporary, "w", SAMPLE_RATE, 1, "PCM_24") as file:
-            for part in (mark, *[gain * sweep()] * sweeps, mark[::-1]):
-                file.write(part)
+        try:
+            with soundfile.SoundFile(temporary, "w", SAMPLE_RATE, 1, "PCM_24") as file:
+                for part in (mark, *[gain * sweep()] * sweeps, mark[::-1]):
+                    file.write(part)
+        except soundfile.LibsndfileError as error:
+            raise UserError(f"cannot write {path}: {error.error_string}") from error

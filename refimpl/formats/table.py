@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,12 +16,24 @@ import numpy as np
 from ...autograd import Array
 from ..errors import UserError
 from ..files import reading
-from .conventions import plain
 
 DELIMITERS = ",;\t|"
 HEADER_LINES = 50  # how far down the header may be
 
 Rows = Iterator[tuple[int, list[str]]]  # each line's number and cells
+
+
+def plain(name: str) -> str:
+    """A name without its letter case, spacing and punctuation."""
+    return re.sub(r"[\s_#.:-]", "", name).casefold()
+
+
+def number_in(text: str) -> float:
+    """Infinite if it is none, so that one test refuses both."""
+    try:
+        return float(text)
+    except ValueError:
+        return math.inf
 
 
 def read_columns(path: Path, names: Sequence[str], *, gaps: bool = False) -> Array:
@@ -38,8 +51,8 @@ def read_columns(path: Path, names: Sequence[str], *, gaps: bool = False) -> Arr
 @contextmanager
 def open_table(path: Path) -> Iterator[TextIO]:
     """The file as text. Errors raised while it is open get its name."""
-    # Numbers are ASCII, so a title in another encoding does no harm.
-    with reading(path), path.open(encoding="utf-8-sig", errors="replace") as file:
+    # Numbers are ASCII, and names in another encoding need only stay distinct.
+    with reading(path), path.open(encoding="utf-8-sig", errors="backslashreplace") as file:
         try:
             yield file
         except (UserError, csv.Error) as error:
@@ -104,10 +117,7 @@ def read_numbers(
 
 
 def _number(cell: str, line: int, name: str, gaps: bool) -> float:
-    try:
-        value = float(cell.strip().replace(",", ".") or "nan")
-    except ValueError:
-        value = math.inf
+    value = number_in(cell.strip().replace(",", ".") or "nan")
     if math.isinf(value) or (math.isnan(value) and not gaps):
         raise UserError(f"line {line} has {cell!r} under {name!r}, which is not a plain number")
     return value

@@ -1,14 +1,17 @@
 """What a checkpoint remembers of its training data, so that no one scores on that unawares."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from ..data.dataset import Dataset
+from ..data import fingerprints
+from ..data.dataset import Dataset, Take
 from ..files import digest
 from ..model.base import PoseModel
 
 TAKES, SIMULATED_GROUPS = "training data", "list of simulated groups"
+FINGERPRINTS = "list of fingerprints"  # checkpoints of version 0.2.0 lack it
 
 
 def describe_training_data(data: Dataset) -> dict[str, Any]:
@@ -19,18 +22,20 @@ def describe_training_data(data: Dataset) -> dict[str, Any]:
     return {
         TAKES: digest(takes, f"{size:.5f}"),
         SIMULATED_GROUPS: data.groups if data.simulated else [],
+        FINGERPRINTS: sorted(_fingerprints(data, data.takes)),
     }
 
 
 def training_groups(data: Dataset, model: PoseModel) -> list[str]:
-    """The groups of `data` that `model` or a model that it began from was trained on.
+    """The groups of `data` with a take that `model`, or a model that it began from, was trained on.
 
     There are none if that cannot be told.
     """
-    groups: set[str] = set()
+    learnt = {mark for past in model.learnt_from for mark in past[FINGERPRINTS]}
+    groups = {take.group for take in data.takes if learnt & _fingerprints(data, [take])}
     if data.simulated:  # every simulation has the same people
         groups.update(*(past[SIMULATED_GROUPS] for past in model.learnt_from))
-    known = {past[TAKES] for past in model.learnt_from}
+    known = {past[TAKES] for past in model.learnt_from if not past[FINGERPRINTS]}
     for left_out in (None, *data.groups) if known else ():
         part = data.only(take for take in data.takes if take.group != left_out)
         if part.minutes and describe_training_data(part)[TAKES] in known:
@@ -38,6 +43,27 @@ def training_groups(data: Dataset, model: PoseModel) -> list[str]:
     return sorted(groups)
 
 
+def holds_all_training_takes(data: Dataset, model: PoseModel) -> bool:
+    """If not, the people of the takes that are missing may be in any of its groups."""
+    here = _fingerprints(data, data.takes)
+    real = (past for past in model.learnt_from if not past[SIMULATED_GROUPS])
+    return all(here.issuperset(past[FINGERPRINTS]) for past in real)
+
+
 def description_in(settings: dict[str, Any]) -> dict[str, Any]:
     """The part of a run's settings that `describe_training_data` gave."""
-    return {TAKES: str(settings[TAKES]), SIMULATED_GROUPS: list(settings[SIMULATED_GROUPS])}
+    return {
+        TAKES: str(settings[TAKES]),
+        SIMULATED_GROUPS: list(settings[SIMULATED_GROUPS]),
+        FINGERPRINTS: list(map(str, settings.get(FINGERPRINTS, []))),
+    }
+
+
+def _fingerprints(data: Dataset, takes: Iterable[Take]) -> set[str]:
+    """Of their files, or else of their poses. A simulation in memory is known by its groups."""
+    marks: set[str] = set()
+    for take in takes:
+        marks.update(take.fingerprints)
+        if not (take.fingerprints or data.simulated):
+            marks.update(fingerprints.of_people(data.poses[take.start : take.start + take.frames]))
+    return marks

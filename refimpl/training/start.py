@@ -16,7 +16,7 @@ from ..model.config import ModelConfig
 from ..schedule import Schedule
 from ..variants.architectures import build_model
 from .checkpoint import load_checkpoint
-from .provenance import describe_training_data
+from .provenance import FINGERPRINTS, describe_training_data
 
 SAME_MEAN = 0.01  # deviations; far more than devices' rounding differs by
 SAME_POSE = 1e-5  # metres; likewise for poses that another machine has simulated
@@ -60,6 +60,8 @@ def resume(
     if progress is None:
         raise UserError(f"cannot resume {checkpoint}: it holds a model but no training state")
     for name, before in (asdict(model.config) | progress.settings).items():
+        if name == FINGERPRINTS:  # the means, below, say better what changed
+            continue
         if (now := settings.get(name)) != before and (name in settings or before):
             raise UserError(
                 f"cannot resume {checkpoint}: its {name} was {before}, not {now}. "

@@ -77,6 +77,8 @@ SCALED = {
     "python examples/crosscheck_torch.py *": "",
     "python examples/walkthrough.py*": "--minutes 0.06 --steps 1",
     "python benchmarks/round_trip.py *": "--device cpu --minutes 0.25",
+    "python benchmarks/pairing.py*": "--takes 2",
+    "python benchmarks/checking.py*": "--folders 1 --minutes 0",
     "python benchmarks/prediction.py*": "--minutes 0.03",
     "python benchmarks/scaling.py": "",
     "python benchmarks/second_day.py *": "--takes 1",
@@ -93,6 +95,8 @@ RUN_ONCE = {
         "MOST_MEGABYTES": np.inf,
     },
     "round_trip": {},
+    "pairing": {"SECONDS": (25,)},
+    "checking": {},
     "scaling": {"GROWTH": 1, "OTHER_VARIANTS": {"plus": VARIANTS["plus"]}},
     "walkthrough": {"TEST_MINUTES": 0.06},
 }

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ def trained(tmp_path, monkeypatch):
         soundfile.write(f"{group}.wav", random.normal(0, 0.1, (16_000, 4)), 8000)
         np.savez(f"{group}.npz", poses=random.uniform(0, 1.7, (40, 21, 3)), fps=20)
         manifest += f'[[take]]\naudio = "{group}.wav"\nposes = "{group}.npz"\ngroup = "{group}"\n'
-        manifest += 'ambisonics = "ambix"\nsync = "aligned"\n'
+        manifest += 'ambisonics = "ambix"\nsync = "aligned"\naccept = ["probe", "bones"]\n'
     Path("manifest.toml").write_text(manifest)
     data = refimpl.open_dataset(tmp_path, LAYOUT, refimpl.open_device("reference"))
     schedule, path = refimpl.Schedule(steps=1, batch=2), Path("model.npz")
@@ -56,11 +57,37 @@ def test_what_a_model_learnt_before_it_was_fine_tuned_counts(trained, capsys):
     assert score(capsys, "--group", "C")[0]["held_out"] is False
 
 
-def test_other_data_is_not_called_unseen(capsys):
-    np.savez("A.npz", poses=np.random.default_rng(1).uniform(0, 1.7, (40, 21, 3)), fps=20)
+def edit(old, new):
+    Path("manifest.toml").write_text(Path("manifest.toml").read_text().replace(old, new))
+
+
+def test_takes_are_known_by_their_content(capsys):
+    for suffix in ("wav", "npz"):
+        Path(f"C.{suffix}").rename(f"new.{suffix}")
+    edit('"C.', '"new.')
+    edit('group = "C"', 'group = "D"\ntrim = [0.5, 2]')
+    metrics, _ = score(capsys)
+    assert (metrics["test_groups"], metrics["held_out"]) == (["B"], True)
+    assert score(capsys, "--group", "D", "--overwrite")[0]["held_out"] is False
+
+
+def test_a_training_take_in_the_test_group_is_not_held_out(capsys):
+    shutil.copy("A.npz", "B.npz")
+    with pytest.raises(SystemExit, match="2"):
+        score(capsys)
+    edit('"bones"', '"bones", "copy"')
+    assert score(capsys, "--group", "B")[0]["held_out"] is False
+
+
+@pytest.mark.parametrize(("replaced", "scored"), [("A", ["A", "B"]), ("AC", ["A", "B", "C"])])
+def test_other_takes_are_not_called_unseen(capsys, replaced, scored):
+    random = np.random.default_rng(1)
+    for group in replaced:
+        soundfile.write(f"{group}.wav", random.normal(0, 0.1, (16_000, 4)), 8000)
+        np.savez(f"{group}.npz", poses=random.uniform(0, 1.7, (40, 21, 3)), fps=20)
     metrics, printed = score(capsys)
-    assert (metrics["test_groups"], metrics["held_out"]) == (["A", "B", "C"], None)
-    assert "NOT KNOWN to be unseen" in printed
+    assert (metrics["test_groups"], metrics["held_out"]) == (scored, None)
+    assert "NOT KNOWN" in printed
 
 
 def test_an_unknown_group(capsys):

@@ -90,7 +90,7 @@ def stage(seconds, *, late=17.0, subjects=("A1", "A2"), rhythm=(0, 0.6, 1.5), se
     """`seconds` of audio: a mark, the sweep with claps at each end, and the other mark."""
     rng = np.random.default_rng(seed)
     sweeping = (2.5, seconds - 2.5)
-    claps = late + np.add.outer([sweeping[0] + 1, sweeping[1] - 2.5], rhythm).ravel()
+    claps = late + (np.array([[sweeping[0] + 1], [sweeping[1] - 2.5]]) + rhythm).ravel()
     claps += rng.uniform(0, 0.05, len(claps))
     poses = moving(late + seconds + 2, subjects, seed)
     clap_hands(poses[:, 0], claps)
@@ -188,3 +188,14 @@ def write_motive(path, poses, *, names=("Aiko", "Ben"), fps=FPS, markers=None):
             file.write(
                 (line % (frame, frame / fps, *row.ravel().tolist())).replace("nan", "") + "\n"
             )
+
+
+def standing_bvh(frames):
+    """The text of a BVH file in which every bone is 40 cm long and hangs down."""
+
+    def block(name):
+        children = "".join(f"JOINT {block(b)}" for a, b in AMP_SKELETON.bones if a == name)
+        return f"{name}\n{{\nOFFSET 1 -40 0\nCHANNELS 1 Zrotation\n{children}}}\n"
+
+    motion = f"MOTION\nFrames: {frames}\nFrame Time: 0.01\n" + ("1.5 " * 21 + "\n") * frames
+    return f"HIERARCHY\nROOT {block('Hips')}{motion}"

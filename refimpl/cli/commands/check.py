@@ -18,36 +18,36 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    from ...data.check import check_dataset
     from ...data.draft import draft_manifest
     from ...files import atomic
     from ...formats.manifest import MANIFEST
 
-    folder, manifest = options.folder, options.folder / MANIFEST
+    folder, manifest, progress = options.folder, options.folder / MANIFEST, sys.stderr.isatty()
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder")
     if options.draft:
         if os.path.lexists(manifest):
             raise UserError(f"{manifest} exists already: finish it, or remove it for a new draft")
+        draft = draft_manifest(folder, progress=progress)
         with atomic(manifest) as temporary:
-            temporary.write_text(draft_manifest(folder), encoding="utf-8", errors="replace")
+            temporary.write_text(draft, encoding="utf-8", errors="replace")
         print(f"Wrote {manifest}. Finish it, and check again.")
         return 0
-    if not manifest.exists():
-        raise UserError(
-            f"there is no {manifest}. With --draft, this is written for you to finish:\n\n"
-            + draft_manifest(folder)
-        )
 
-    from ...data.check.report import check_dataset
-
-    report = check_dataset(folder, progress=sys.stderr.isatty())
-    for line in (*report.notes, *(f"finding: {finding}" for finding in report.findings)):
-        print(line)
+    report = check_dataset(folder, progress=progress)
+    for kind, lines in (
+        ("", report.notes),
+        ("blemish: ", report.blemishes),
+        ("fault: ", report.faults),
+    ):
+        for line in lines:
+            print(kind + line)
     print(
-        f"Takes: {len(report.takes):,}. Minutes to use: {report.seconds / 60:.1f}. "
-        f"Findings: {len(report.findings) or 'none'}.",
+        f"Takes: {report.takes:,}. Minutes: {report.seconds / 60:.1f}. "
+        f"Faults: {len(report.faults) or 'none'}. Blemishes: {len(report.blemishes) or 'none'}.",
         flush=True,
     )
     if report.errors:
         raise UserError("\nerror: ".join(report.errors))
-    return FINDINGS if report.findings else 0
+    return FINDINGS if report.faults or report.blemishes else 0

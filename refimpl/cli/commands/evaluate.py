@@ -52,7 +52,7 @@ def _score(options: Namespace) -> dict[str, Any]:
     from ...evaluation.oracle import describe_oracle, oracle_mpjpe
     from ...evaluation.table import metrics_table
     from ...training.checkpoint import load_model
-    from ...training.provenance import training_groups
+    from ...training.provenance import holds_all_training_takes, training_groups
 
     backend = open_and_announce(options.device, options.precision)
     model = load_model(options.checkpoint, backend)
@@ -64,9 +64,11 @@ def _score(options: Namespace) -> dict[str, Any]:
     trained = training_groups(data, model)
     unseen = [group for group in data.groups if group not in trained]
     groups = [options.group] if options.group else unseen or data.groups
+    held_out: bool | None = set(groups).isdisjoint(trained)
+    if held_out and not (trained and holds_all_training_takes(data, model)):
+        held_out = None
     data = data.only(take for take in data.takes if take.group in groups)
 
-    held_out = set(groups).isdisjoint(trained) if trained else None
     verdict = {
         True: "held out from training",
         False: "TRAINED ON, so these figures say nothing of new people",

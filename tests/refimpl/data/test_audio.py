@@ -88,7 +88,8 @@ def test_a_data_sets_default_yields_to_metadata(tmp_path):
 @pytest.mark.parametrize(
     ("kind", "depth"),
     [("WAV", depth) for depth in ("PCM_U8", "PCM_16", "PCM_32", "FLOAT", "DOUBLE")]
-    + [("WAVEX", "PCM_24"), ("RF64", "PCM_24"), ("FLAC", "PCM_16"), ("FLAC", "PCM_24")],
+    + [("WAVEX", "PCM_24"), ("RF64", "PCM_24"), ("FLAC", "PCM_16"), ("FLAC", "PCM_24")]
+    + [("W64", "PCM_24"), ("CAF", "FLOAT"), ("AIFF", "PCM_24")],
 )
 def test_split_files_of_any_kind_are_joined(tmp_path, kind, depth):
     samples = np.random.default_rng(0).integers(-128, 128, (9000, 4)) / 128
@@ -136,7 +137,7 @@ def test_streaming_holds_little(tmp_path):
     assert peak < 20e6  # whole, it is 64 MB
 
 
-@pytest.mark.parametrize("kind", ["WAV", "WAVEX", "RF64", "FLAC"])
+@pytest.mark.parametrize("kind", ["WAV", "WAVEX", "RF64", "FLAC", "W64", "CAF", "AIFF"])
 def test_a_file_cut_anywhere_is_refused_on_opening(tmp_path, kind):
     path = tmp_path / "a.wav"
     soundfile.write(path, np.random.default_rng(0).uniform(-1, 1, (9000, 4)), 48_000, format=kind)
@@ -150,9 +151,8 @@ def test_a_file_cut_anywhere_is_refused_on_opening(tmp_path, kind):
 @pytest.mark.parametrize(
     ("at", "value", "message"),
     [
-        (40, 0, "lose power"),
-        (40, 8000, "lose power"),
-        (40, 2**32 - 1, "truncated"),
+        (40, 8000, "damaged"),
+        (40, 2**30, "truncated"),
         (24, 1, "no recorder's rate"),
         (24, 2**31 - 1, "no recorder's rate"),
         (20, 2 << 16 | 1, "must have 4 channels, but has 2"),
@@ -166,6 +166,59 @@ def test_a_header_that_lies(tmp_path, at, value, message):
     path.write_bytes(content)
     with pytest.raises(UserError, match=message):
         opened(path, ambisonics="ambix")
+
+
+@pytest.mark.parametrize(
+    ("whole", "data"),
+    [(2**32 - 1, 2**32 - 1), (0x7FFFF020, 0x7FFFEFFC), (36, 0), (0, 0), (12_036, 12_000)],
+    ids=["ffmpeg", "sox", "flat battery", "zeros", "last updated earlier"],
+)
+def test_an_unfinished_wav_file_is_read_to_its_end(tmp_path, caplog, whole, data):
+    path, samples = tmp_path / "a.wav", np.random.default_rng(0).integers(-99, 99, (9000, 4)) / 128
+    soundfile.write(path, samples, 48_000, "PCM_24")
+    content = bytearray(path.read_bytes() + b"half")  # of a further sample
+    struct.pack_into("<I", content, 4, whole)
+    struct.pack_into("<I", content, 40, data)
+    path.write_bytes(content)
+    audio = opened(path, ambisonics="ambix")
+    assert (audio.samples, "not finished" in caplog.text) == (9000, True)
+    np.testing.assert_array_equal(audio.read(5, 8995), samples[5:].T)
+
+
+def test_a_flac_stream_is_read_to_its_end(tmp_path, caplog):
+    path, samples = (
+        tmp_path / "a.flac",
+        np.random.default_rng(0).integers(-99, 99, (70_000, 4)) / 128,
+    )
+    soundfile.write(path, samples, 48_000)
+    content = bytearray(path.read_bytes())
+    content[22:42] = bytes(20)  # the number of samples and their checksum
+    path.write_bytes(content)
+    blocks = opened(path, ambisonics="ambix").blocks(9000)
+    np.testing.assert_array_equal(np.hstack(list(blocks)), samples.T)
+    assert "not finished" in caplog.text
+
+
+def test_a_long_tag_at_the_end_is_not_taken_for_sound(tmp_path):
+    path = by_hand(tmp_path / "a.wav")
+    path.write_bytes(path.read_bytes() + b"ID3\x03" + b"cover" * 2000)
+    assert opened(path, ambisonics="ambix").samples == 10
+
+
+def test_four_mono_files(tmp_path):
+    paths = [tmp_path / f"{name}.wav" for name in "WXYZ"]
+    for path, channel in zip(paths, SAMPLES.T, strict=True):
+        soundfile.write(path, channel, 48_000)
+    settings = {"sample_rate": 48_000, "ambisonics": "fuma", "one_per_channel": True}
+    audio, joined = (
+        open_audio(paths, **settings),
+        opened(by_hand(tmp_path / "a.wav"), ambisonics="fuma"),
+    )
+    assert audio.samples == 10 and np.array_equal(audio.read(2, 8), joined.read(2, 8))
+    soundfile.write(paths[2], SAMPLES[:9, 0], 48_000)
+    for wrong in (paths, paths[:2]):
+        with pytest.raises(UserError, match="4 mono files of one length"):
+            open_audio(wrong, **settings)
 
 
 def test_real_files(real_data):

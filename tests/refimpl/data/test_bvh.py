@@ -1,3 +1,4 @@
+import re
 from itertools import permutations
 
 import numpy as np
@@ -131,6 +132,59 @@ def test_a_frozen_skeleton_is_absent(tmp_path):
     assert "frozen for 0.6 s" in capture.notes[1]
 
 
+def captured(tmp_path, text):
+    (tmp_path / "a.bvh").write_text(text)
+    capture = read_pose_file(tmp_path / "a.bvh")
+    return capture.poses[:, 0], " ".join(capture.notes)
+
+
+def test_one_row_more_than_announced(tmp_path):
+    poses, notes = captured(tmp_path, bvh([{}] * 4).replace("Frames: 4", "Frames: 3"))
+    assert len(poses) == 4 and "announces 3" in notes
+
+
+def test_toes_and_a_chest_that_are_not_there_are_lost(tmp_path, read):
+    lost = ["Spine1", "LeftToeBase", "RightToeBase"]
+    bones = [(a.replace("Spine1", "Spine"), b) for a, b in AMP_SKELETON.bones if b not in lost]
+    offsets = OFFSETS | {
+        b: np.add(OFFSETS[b], (0, 20, 0)) for a, b in AMP_SKELETON.bones if a in lost
+    }
+    poses, notes = captured(tmp_path, bvh(bones=bones, offsets=offsets))
+    expected = read(bvh())[0]
+    expected[:, AMP_SKELETON.indices(*lost)] = np.nan
+    np.testing.assert_allclose(poses, expected, atol=1e-6)
+    assert ", ".join(lost) in notes
+
+
+@pytest.mark.parametrize("chest", ["Spine2", "Chest", "Thorax"])
+def test_the_chest_is_what_the_shoulders_hang_on(read, chest):
+    bones = [(chest if a == "Spine1" else a, b) for a, b in AMP_SKELETON.bones]
+    bones = [(a, "Spine3" if b == "Neck" else b) for a, b in bones]  # one more, above the chest
+    bones += [("Spine1", chest), ("Spine3", "Neck")]
+    offsets = OFFSETS | {
+        "Spine1": (0, 6, 0),
+        chest: (0, 14, 0),
+        "Spine3": (0, 9, 0),
+        "Neck": (0, 13, 0),
+    }
+    assert np.allclose(read(bvh(bones=bones, offsets=offsets))[0], read(bvh())[0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "limbs",
+    [
+        "Collar Shoulder Elbow Wrist Hip Knee Ankle Toe",
+        "Collar UpArm LowArm Hand UpLeg LowLeg Foot Toe",
+    ],
+)
+def test_3ds_max_s_names(read, limbs):
+    ours = ["Shoulder", "Arm", "ForeArm", "Hand", "UpLeg", "Leg", "Foot", "ToeBase"]
+    names = dict(zip(ours, limbs.split(), strict=True))
+    text = re.sub(r"(Left|Right)(\w+)", lambda name: name[1] + names[name[2]], bvh())
+    text = text.replace("Spine1", "Chest2").replace("Spine", "Chest")
+    assert np.array_equal(read(text)[0], read(bvh())[0])
+
+
 def scaled(unit):
     return {name: np.multiply(offset, 0.01 / unit) for name, offset in OFFSETS.items()}
 
@@ -182,7 +236,7 @@ def test_cmu_s_added_t_pose_neck_and_unit(read):
     [
         ("HIERARCHY", "RIFF", "not a BVH file"),
         ("Frames: 2", "Frames: 99999999999999", "announces 99999999999999 frames, but 2 follow"),
-        ("Frames: 2", "Frames: 1", "announces 1 frames, but 2 follow"),
+        ("Frames: 2", "Frames: 0", "announces 0 frames, but 2 follow"),
         ("Frames: 2", "Frames: many", "'many' in place of a number"),
         ("Frames: 2\n", "", "expected 'Frames:'"),
         ("0.008333", "0", "Frame Time of 0 s"),
@@ -195,7 +249,8 @@ def test_cmu_s_added_t_pose_neck_and_unit(read):
         ("OFFSET 0 8 0", "OFFSET 0 inf 0", "'inf' in place of a number"),
         ("OFFSET 0 8 0", "OFFSET 0 1e300 0", "too large|state `unit`"),
         ("OFFSET 0 8 0", "", "'spine' has no OFFSET"),
-        ("LeftToeBase", "LeftToe", "lacks the joints LeftToeBase"),
+        ("LeftToeBase", "Claw", "lacks the joints LeftToeBase"),
+        ("LeftHand", "Claw", "lacks the joints LeftHand"),
         ("End Site", "JOINT Head", "more than one joint called Head"),
         ("MOTION", "ROOT Hips\nMOTION", "more than one skeleton"),
         ("}\nMOTION", "MOTION", "cannot make sense of 'MOTION'"),

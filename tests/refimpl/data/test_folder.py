@@ -19,6 +19,7 @@ from soundmhpe.refimpl.layout import AMP_LAYOUT, Scale
 
 SMALL = replace(AMP_LAYOUT, scales=(Scale(0.5, 4), Scale(4, 16)), sample_rate=2000)
 HEAD = 'format = 1\nsync = "aligned"\nambisonics = "ambix"\n'
+HEAD += 'accept = ["probe", "bones", "swaps", "sides"]\n'  # audio and poses are noise here
 TAKE = '[[take]]\naudio = "{0}.wav"\nposes = "{0}.npz"\ngroup = "{0}"\n'
 
 
@@ -104,12 +105,6 @@ def test_an_empty_room_is_as_long_as_its_audio(folder, opener):
     assert np.isnan(data.poses[:8]).all()
 
 
-def test_a_subject_in_two_groups_stops_training(folder, opener):
-    edit(folder, "[[take]]", '[[take]]\nsubjects = ["Aiko"]')
-    with pytest.raises(UserError, match=r"'Aiko' is in group 'a' in a\.wav, and in 'b' in b\.wav"):
-        opener(folder)
-
-
 def test_files_of_one_take_are_joined_and_equally_long(folder, opener):
     edit(folder, '"b.npz"', '["b.npz", "c.npz"]')
     _, third = write_take(folder, "c", 249)
@@ -191,6 +186,19 @@ def test_a_cut_cache_is_built_again(folder, opener, length):
     assert path.read_bytes() == content
 
 
+@pytest.mark.parametrize("suffix", ["features", "verdicts"])
+def test_a_flipped_bit_anywhere_in_the_cache_is_mended(folder, opener, suffix):
+    opener(folder)
+    [path] = folder.rglob(f"*.{suffix}")
+    content = path.read_bytes()
+    for at in (0, *np.random.default_rng(0).integers(len(content), size=3), len(content) - 1):
+        damaged = bytearray(content)
+        damaged[at] ^= 1
+        path.write_bytes(damaged)
+        opener(folder)
+        assert path.read_bytes() == content
+
+
 def test_two_runs_at_once_build_once(folder, opener, tmp_path):
     opener(folder, cache=tmp_path / "alone")
     openers = [Opener(), Opener()]
@@ -249,7 +257,10 @@ def test_a_disk_that_fills_leaves_no_file(folder, opener):
         (lambda wav: wav.unlink(), r"cannot read .*b\.wav"),
         (lambda wav: wav.with_suffix(".npz").unlink(), r"cannot read .*b\.npz"),
         (lambda wav: os.truncate(wav, 9000), r"b\.wav is truncated"),
-        (lambda wav: soundfile.write(wav, np.zeros((24_890, 4)), 2000), r"b\.wav .* shorter"),
+        (
+            lambda wav: soundfile.write(wav, np.zeros((24_890, 4)), 2000),
+            r"b\.wav.* last 12\.50 s, but its audio 12\.45",
+        ),
     ],
 )
 def test_bad_files_stop_it_before_any_work(folder, opener, spoil, message):

@@ -11,7 +11,6 @@ from soundmhpe.refimpl.errors import UserError
 from soundmhpe.refimpl.formats.audio import open_audio
 from soundmhpe.refimpl.formats.manifest import read_manifest
 from soundmhpe.refimpl.formats.poses import read_pose_file
-from soundmhpe.refimpl.skeleton import AMP_SKELETON
 
 WORDS = [b"", b"nan", b"-inf", b"1e38", b"1e400", b"9" * 400, b"-1", b"0", b'"', b"{", b"}", b"\n"]
 WORDS += [b",", b";", b"\0", b"\xff\xff\xff\xff", b"\xff\xff\xff\x7f", b"[]", b"true", b"Frame"]
@@ -26,16 +25,8 @@ unit = 0.01
 offset = 1.5
 drift_ppm = 2
 trim = [1, 2]
+accept = ["sides"]
 """
-
-
-def write_bvh(path):
-    def block(name):
-        children = "".join(f"JOINT {block(b)}" for a, b in AMP_SKELETON.bones if a == name)
-        return f"{name}\n{{\nOFFSET 1 -40 0\nCHANNELS 1 Zrotation\n{children}}}\n"
-
-    motion = "MOTION\nFrames: 3\nFrame Time: 0.01\n" + ("1.5 " * 21 + "\n") * 3
-    path.write_text(f"HIERARCHY\nROOT {block('Hips')}{motion}")
 
 
 def write_sound(kind):
@@ -50,10 +41,13 @@ def read_sound(path):
 
 FORMATS = {
     "a.csv": (lambda p: lab.write_motive(p, lab.moving(0.1)[:2], names=["A"]), read_pose_file),
-    "a.bvh": (write_bvh, read_pose_file),
+    "a.bvh": (lambda p: p.write_text(lab.standing_bvh(3)), read_pose_file),
     "a.npz": (lambda p: np.savez(p, poses=lab.moving(0.1)[:1, 0], fps=20), read_pose_file),
     "a.wav": (write_sound("WAVEX"), read_sound),
     "a.rf64": (write_sound("RF64"), read_sound),
+    "a.w64": (write_sound("W64"), read_sound),
+    "a.caf": (write_sound("CAF"), read_sound),
+    "a.aiff": (write_sound("AIFF"), read_sound),
     "a.flac": (write_sound("FLAC"), read_sound),
     "manifest.toml": (lambda p: p.write_text(MANIFEST), lambda p: read_manifest(p.parent)),
 }

@@ -40,6 +40,12 @@ def test_a_manifest_written_by_hand(tmp_path, saved):
     assert read_manifest(tmp_path) == Manifest((one, two), simulated=False, ambisonics="ambix")
 
 
+def test_a_group_is_one_however_its_letters_are_composed(tmp_path):
+    text = BY_HAND.replace("group = 1", 'group = "Zo\u00eb"').replace('"B"', '"Zoe\u0308"')
+    (tmp_path / "manifest.toml").write_text(text, "utf-8")
+    assert len({take.group for take in read_manifest(tmp_path).takes}) == 1
+
+
 @given(st.text("\"'\\\n\t\x1f\x7f#[é\u2028😀", min_size=1))
 def test_any_text_is_written_so_that_it_reads_back(tmp_path_factory, text):
     folder, text = tmp_path_factory.mktemp("set"), f"<{text}>"
@@ -81,6 +87,8 @@ def test_any_text_is_written_so_that_it_reads_back(tmp_path_factory, text):
         ('"CM"', "-1", "unit must be"),
         ('"CM"', '"yards"', "unit must be"),
         ('"FuMa"', '"A"', "ambix or fuma"),
+        ('group = "B"', 'group = "B"\naccept = "all"', "accept must be pairing or"),
+        ('group = "B"', 'group = "B"\nchannels = ["w.wav"]', "either audio or"),
     ],
 )
 def test_mistakes_are_explained(tmp_path, old, new, message):

@@ -56,10 +56,56 @@ def padded(text):
         lambda text: text.replace("Aiko:Hip", "Aiko:Aiko"),
         lambda text: text.replace("Aiko:", "Aiko_").replace("LUArm", "LeftArm"),
         lambda text: text.replace("Total Exported Frames,12,", "").replace("Export Frame", "x"),
+        lambda text: re.sub(r"\n,(Type|Name|ID),", "\n,,", text).replace("1.23", "1.21", 1),
+        lambda text: text.replace("Take Notes,", "Take Notes,Ben is late\n\nframe, 12"),
+        lambda text: text.replace("Take Notes,", 'Take Notes,"Ben is late,\nsee ""log"""'),
     ],
 )
 def test_ways_of_saving_one_export(read, save):
     assert same(read(save).poses, POSES)
+
+
+def with_bones(*names):
+    """Makes a bone of the marker, once under each name."""
+
+    def change(text):
+        rows = [line.split(",") for line in text.splitlines()]
+        rows[2][-3:], rows[3][-3:] = ["Bone"] * 3, []
+        rows[3] += [name for name in names for _ in "XYZ"]
+        more = [row if row is rows[3] else row + row[-3:] * (len(names) - 1) for row in rows[2:]]
+        return "".join(",".join(row) + "\n" for row in rows[:2] + more)
+
+    return change
+
+
+@pytest.mark.parametrize(
+    "bones", [["Bat"], ["Bat", "Grip", "Head"], [f"Bone{n}" for n in range(12)]]
+)
+def test_a_prop_that_owns_bones_is_no_person(read, bones):
+    capture = read(with_bones(*(f"Bat:{bone}" for bone in bones)))
+    assert same(capture.poses, POSES) and "Bat" in capture.notes[0]
+
+
+def test_the_chest_among_several_segments(read):
+    more = with_bones("Aiko:Spine1", "Aiko:Spine2")
+    assert same(read(more).poses, POSES)
+    assert same(read(lambda text: more(text).replace(":Chest", ":Spine4")).poses, POSES)
+
+    def with_parents(text):
+        lines = with_bones("Aiko:Spine4")(text).replace(":Chest", ":Spine3").splitlines(True)
+        parents = re.sub(
+            r"(\w+):LShoulder", r"\1:Spine3", re.sub(r":(?!LShoulder)\w+", ":", lines[3])
+        )
+        return "".join([*lines[:5], parents.replace("Name", "Parent"), *lines[5:]])
+
+    assert same(read(with_parents).poses, POSES)
+
+
+def test_names_in_another_encoding_stay_distinct(tmp_path):
+    lab.write_motive(path := tmp_path / "take.csv", POSES)
+    path.write_text(path.read_text().replace("Aiko", "佐藤").replace("Ben", "加藤"), "shift_jis")
+    capture = read_pose_file(path)
+    assert same(capture.poses, POSES) and len(set(capture.people)) == 2
 
 
 def test_a_unit_that_is_not_stated_is_inferred_and_reported(read):

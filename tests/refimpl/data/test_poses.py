@@ -1,8 +1,10 @@
+import lab
 import numpy as np
 import pytest
 
+from soundmhpe.refimpl.cli import main
 from soundmhpe.refimpl.errors import UserError
-from soundmhpe.refimpl.formats.poses import frame_middles, interpolate, read_pose_file, read_poses
+from soundmhpe.refimpl.formats.poses import frame_middles, interpolate, read_pose_file
 from soundmhpe.refimpl.layout import AMP_LAYOUT
 
 JOINTS = AMP_LAYOUT.skeleton.joints
@@ -35,9 +37,26 @@ def test_joints_are_found_by_name(tmp_path):
     capture = read_pose_file(tmp_path / "a.npz")
     np.testing.assert_array_equal(capture.poses, POSES[:, :1], strict=True)
     assert capture.fps == 20
-    np.savez(tmp_path / "b.npz", poses=POSES[:7].repeat(3, axis=0), fps=60)
-    joined = read_poses([tmp_path / "a.npz", tmp_path / "b.npz"], AMP_LAYOUT)
-    np.testing.assert_array_equal(joined, POSES[:7, [0, 0, 1]])
+
+
+@pytest.mark.parametrize("chest", ["Spine2", "Chest", "UpperChest"])
+def test_the_chest_is_the_spines_highest_segment(tmp_path, chest):
+    poses = np.concatenate([POSES, POSES[:, :, :1]], axis=2)
+    np.savez(
+        tmp_path / "a.npz", poses=poses, fps=20, joints=[*JOINTS[:2], chest, *JOINTS[3:], "Spine1"]
+    )
+    np.testing.assert_array_equal(read_pose_file(tmp_path / "a.npz").poses, POSES)
+
+
+def test_convert_applies_up_and_unit_to_npz_and_does_not_guess_them(tmp_path):
+    upright = lab.moving(0.1)
+    np.savez(tmp_path / "a.npz", poses=100 * upright[..., [0, 2, 1]] * [1, 1, -1], fps=120)
+    command = ["convert", str(tmp_path / "a.npz"), str(tmp_path / "b.npz")]
+    for too_few in (["--unit", "cm"], ["--up", "y"]):
+        with pytest.raises(SystemExit, match="2"):
+            main(command + too_few)
+    assert main([*command, "--unit", "cm", "--up", "y"]) == 0
+    assert np.abs(np.load(tmp_path / "b.npz")["poses"] - upright).max() < 1e-5
 
 
 @pytest.mark.parametrize(

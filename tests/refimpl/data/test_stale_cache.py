@@ -16,6 +16,7 @@ from soundmhpe.refimpl.layout import AMP_LAYOUT, Layout, Scale
 
 SMALL = replace(AMP_LAYOUT, scales=(Scale(1, 4),), sample_rate=2000)
 TAKE = 'sync = "aligned"\nambisonics = "ambix"\naudio = "a.wav"\nposes = "a.npz"\ngroup = "a"\n'
+TAKE += 'accept = ["probe", "bones", "silence", "sides"]'  # audio and poses are noise here
 
 
 @pytest.fixture
@@ -66,7 +67,7 @@ def test_every_setting_but_a_label_changes_the_name(folder):
         takes = (replace(manifest.takes[0], **keys),)
         return Cache(folder, replace(manifest, takes=takes), layout, backend, None).path.name
 
-    keys = {field.name for field in fields(Entry)} - {"name", "group", "subjects"}
+    keys = {field.name for field in fields(Entry)} - {"name", "group", "subjects", "accept"}
     names = [name(**{key: ("manifest.toml",)}) for key in keys]
     others = {
         "skeleton": replace(SMALL.skeleton, joints=SMALL.skeleton.joints[::-1]),

@@ -89,6 +89,16 @@ def test_the_cache_serves_until_a_file_changes(folder, monkeypatch):
     assert len([*folder.glob("cache/*.npy")]) == 2
 
 
+@pytest.mark.parametrize("part", ["features", "poses"])
+def test_a_damaged_cache_is_built_again(folder, part):
+    open_wifi(folder)
+    [path] = folder.glob(f"cache/*.{part}.npy")
+    content = path.read_bytes()
+    path.write_bytes(content[:200] + bytes([content[200] ^ 1]) + content[201:])
+    open_wifi(folder)
+    assert path.read_bytes() == content
+
+
 CSI, KEYPOINTS, LIST = "csi/S13_05_8.mat", "keypoint/S13_05_8.npy", "test_data_list.txt"
 
 

@@ -29,6 +29,9 @@ def take(tmp_path, monkeypatch):
         np.savez(f"{name}.npz", poses=poses, fps=20)
         manifest += f'[[take]]\naudio = "{name}.wav"\nposes = "{name}.npz"\ngroup = "{name}"\n'
         manifest += 'ambisonics = "ambix"\nsync = "aligned"\n'
+        manifest += (
+            'accept = ["probe", "bones", "swaps", "sides"]\n'  # audio and poses are noise here
+        )
     Path("manifest.toml").write_text(manifest)
     refimpl.save_checkpoint("model.npz", MODEL)
     return audio, poses

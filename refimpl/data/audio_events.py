@@ -1,18 +1,19 @@
-"""What the microphone heard of a take's course: the probe, its marks, and claps."""
+"""The events in a take's audio: claps, and the marks at the probe's start and end."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads scipy.signal only when it is used
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
-from scipy.signal import butter, fftconvolve, sosfilt
 
-from ....autograd import Array
-from ...features import probe
-from ...formats.audio import Audio
-from ...formats.stretches import stretches
-from ...recording import PERIOD, SAMPLE_RATE
+from ...autograd import Array
+from ..features import probe
+from ..formats.audio import Audio
+from ..formats.stretches import stretches
+from ..recording import PERIOD, SAMPLE_RATE
 from .clock import QUICKEST, spaced
 
 RATE = 12_000  # claps and marks lie below 4 kHz
@@ -24,87 +25,84 @@ _TAPS = 7  # of the filter that makes up for the player's clock, a fraction of a
 _MILLISECOND = RATE // 1000
 _CLAP_RISE = 6.0  # times the highest power in the period before
 _LEAK = 1e-3  # of the probe's power, which may come and go in what is left of it
-_MARK_LIKENESS = 0.15  # other sounds reach 0.12; a mark in the simulated room, 0.45
+_MARK_CORRELATION = 0.15  # other sounds reach 0.12; a mark in the simulated room, 0.45
 
 
-@dataclass(frozen=True, eq=False)
-class Heard:
+class AudioEvents(NamedTuple):
     """Times are seconds into the audio."""
 
-    claps: Array  # and whatever else is as sudden
-    loudness: Array  # of each, as power
-    probing: Array  # for each BLOCK, whether the sound repeats at the probe's period
-    start: float | None  # when the probe is in full swing after its start mark, if there is one
-    stop: float | None  # when it stops before its end mark
+    claps: Array = np.empty(0)  # and whatever else is as sudden
+    loudness: Array = np.empty(0)  # of each, as power
+    start: float | None = None  # when the probe is steady after its start mark, if there is one
+    stop: float | None = None  # when it stops before its end mark
 
 
-def listen(audio: Audio) -> Heard:
+def find_events(audio: Audio) -> AudioEvents:
     sound = omnidirectional(audio)
-    rest, probing = cancel_probe(sound)
+    residual = cancel_probe(sound)
     rising = probe.start_mark(RATE).astype(np.float32)
     starts, ends = (find_mark(sound, mark) for mark in (rising, rising[::-1]))
 
     # The ends of a mark and of the sweeping are as sudden as a clap.
-    claps = find_claps(sound, rest)
+    claps = find_claps(sound, residual)
     reach = probe.MARK / 2 + probe.PAUSE + BLOCK / RATE
     for mark in (*starts, *ends):
         claps = claps[np.abs(claps - (mark + probe.MARK / 2)) > reach]
-    loudness = maximum_filter1d(_power(rest), 21)[(claps * 1000).astype(int)]
+    loudness = maximum_filter1d(_power(residual), 21)[(claps * 1000).astype(int)]
 
     # The probe may have been played more than once: the longest playing counts.
     bounds = sorted([(0, ""), *((t, "start") for t in starts), *((t, "end") for t in ends)])
     spans = pairwise([*bounds, (audio.seconds, "")])
     playings = [(a, b) for a, b in spans if a[1] == "start" or b[1] == "end"]
     if not playings:
-        return Heard(claps, loudness, probing, None, None)
+        return AudioEvents(claps, loudness)
     (began, first), (ended, last) = max(playings, key=lambda span: span[1][0] - span[0][0])
     start = began + probe.MARK + probe.PAUSE + SETTLING if first else None
-    return Heard(claps, loudness, probing, start, ended - probe.PAUSE if last else None)
+    return AudioEvents(claps, loudness, start, ended - probe.PAUSE if last else None)
 
 
 def omnidirectional(audio: Audio) -> Array:
     """W at `RATE`, without rumble and hiss: 3 MB a minute."""
     low = replace(audio, sample_rate=RATE)
-    band = butter(4, probe.MARK_BAND, "bandpass", fs=RATE, output="sos")
+    band = scipy.signal.butter(4, probe.MARK_BAND, "bandpass", fs=RATE, output="sos")
     sound, state, at = np.zeros(low.samples, np.float32), np.zeros((len(band), 2)), 0
     for [block] in low.blocks(14 * BLOCK, channels=1):
-        sound[at : at + len(block)], state = sosfilt(band, block, zi=state)
+        sound[at : at + len(block)], state = scipy.signal.sosfilt(band, block, zi=state)
         at += len(block)
     return sound
 
 
-def cancel_probe(sound: Array) -> tuple[Array, Array]:
-    """What is left when each block is predicted from one period earlier; and where that is little.
+def cancel_probe(sound: Array) -> Array:
+    """What is left when each block is predicted from one period earlier.
 
     The sweep and all its echoes repeat, so this takes out the probe and leaves what is new.
     """
     lag = REPEAT + _TAPS // 2
     earlier = sliding_window_view(np.pad(sound, (lag, _TAPS)), _TAPS)
-    rest, probing = sound.copy(), np.zeros(len(sound) // BLOCK + 1, bool)
+    residual = sound.copy()
     for start in range(lag, len(sound), BLOCK):
         now = sound[start : start + BLOCK].astype(np.float64)
         before = earlier[start : start + len(now)].astype(np.float64)
         change = uniform_filter1d((now - before[:, _TAPS // 2]) ** 2, 10 * _MILLISECOND)
-        weighted = before.T / (change.clip(np.median(change)) + 1e-12)  # so a clap has no say
+        weighted = before.T / (change.clip(np.median(change)) + 1e-12)  # to ignore claps
         taps = np.linalg.lstsq(weighted @ before, weighted @ now, rcond=1e-6)[0]
-        rest[start : start + BLOCK] = new = now - before @ taps
-        probing[start // BLOCK] = new @ new < now @ now / 2
-    return rest, probing
+        residual[start : start + BLOCK] = now - before @ taps
+    return residual
 
 
-def find_claps(sound: Array, rest: Array) -> Array:
-    """Where the rest leaps above all that came in the last period, so that no echo counts."""
-    power = _power(rest)
+def find_claps(sound: Array, residual: Array) -> Array:
+    """Where the residual rises above all that came in the last period, so that no echo counts."""
+    power = _power(residual)
     lookback, attack = 121, 4  # ms
     if len(power) <= lookback + attack:
         return np.empty(0)
     highest = maximum_filter1d(power + _LEAK * _power(sound), lookback, origin=lookback // 2)
-    leaps = power[attack:] > _CLAP_RISE * highest[:-attack] + 1e-12
-    leaps[:lookback] = False
+    onsets = power[attack:] > _CLAP_RISE * highest[:-attack] + 1e-12
+    onsets[:lookback] = False
     # A rustle just before a clap must not be taken for its beginning.
     soon, around = (maximum_filter1d(power, n)[attack:] for n in (21, round(2000 * QUICKEST) + 1))
-    leaps &= soon > around / _CLAP_RISE
-    return spaced((stretches(leaps)[:, 0] + attack + 0.5) / 1000)
+    onsets &= soon > around / _CLAP_RISE
+    return spaced((stretches(onsets)[:, 0] + attack + 0.5) / 1000)
 
 
 def _power(sound: Array) -> Array:
@@ -120,12 +118,12 @@ def find_mark(sound: Array, mark: Array) -> list[float]:
     peaks: list[tuple[float, float]] = []
     for start in range(0, len(sound) - size, step):
         piece = sound[start : start + step + size - 1]
-        match = fftconvolve(piece, mark[::-1], "valid")
+        match = scipy.signal.fftconvolve(piece, mark[::-1], "valid")
         power = uniform_filter1d(np.square(piece, dtype=np.float64), size, origin=-(size // 2))
         scale = np.sqrt((power[: len(match)] + 1e-6 * power.max()) * size * (mark @ mark))
-        likeness = np.abs(match) / (scale + 1e-12)
-        at = np.flatnonzero(likeness > _MARK_LIKENESS)
-        peaks += zip(likeness[at].tolist(), ((start + at) / RATE).tolist(), strict=True)
+        correlation = np.abs(match) / (scale + 1e-12)
+        at = np.flatnonzero(correlation > _MARK_CORRELATION)
+        peaks += zip(correlation[at].tolist(), ((start + at) / RATE).tolist(), strict=True)
     times: list[float] = []
     for _, time in sorted(peaks, reverse=True):
         if all(abs(time - other) > probe.MARK for other in times):  # not one of its echoes

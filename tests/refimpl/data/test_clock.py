@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 from scipy.signal import butter, sosfiltfilt
 
-from soundmhpe.refimpl.data.sync.clock import NotSynchronised, fit_clock
-from soundmhpe.refimpl.data.sync.watching import impacts
+from soundmhpe.refimpl.data.agreement import Agreement
+from soundmhpe.refimpl.data.clock import NotSynchronised, fit_clock
+from soundmhpe.refimpl.data.pose_events import impacts
 
 CLAPS = np.array([20, 20.6, 21.5, 1210, 1210.7, 1211.1])
 
@@ -13,9 +14,10 @@ def recorded(times, drift_ppm=150):
     return (times - 17) * (1 + drift_ppm / 1e6)
 
 
-def fit(heard, seen):
+def fit(heard, seen, seconds=1200, **more):
+    loudness = np.ones(len(heard))
     return fit_clock(
-        np.sort(heard), np.ones(len(heard)), np.sort(seen), seconds=1200, tolerance=0.014
+        np.sort(heard), loudness, np.sort(seen), seconds=seconds, tolerance=0.014, **more
     )
 
 
@@ -40,8 +42,8 @@ def test_the_residual_is_the_claps_deviation_and_two_have_none():
     ("heard", "seen", "message"),
     [
         ([], CLAPS, "both heard and seen"),
-        (recorded(CLAPS[:3]), CLAPS, "too short a part"),
-        (recorded(CLAPS, 3000), CLAPS, "too short a part"),
+        (recorded(CLAPS[:3]), CLAPS, "no two claps"),
+        (recorded(CLAPS, 3000), CLAPS, "no two claps"),
         (np.array([3, 1100]), CLAPS[::5], "no two claps"),
         (recorded(CLAPS[:5]), np.array([*CLAPS[:3], 1210.35]), "more than one way"),
     ],
@@ -69,6 +71,22 @@ def test_one_clap_at_each_end_must_stand_out_from_other_sounds():
     assert found.clock.drift_ppm == pytest.approx(150)
     with pytest.raises(NotSynchronised, match="by chance"):
         fit(heard, seen)
+
+
+def test_the_motion_decides_among_claps_in_an_even_rhythm():
+    claps = np.array([20, 20.5, 21, 100, 100.5, 101])
+
+    def agreement(found):
+        return Agreement(0.7 if abs(found.clock.offset + 17) < 0.1 else 0.2, 900)
+
+    heard, seen = recorded(claps[[1, 2, 4, 5]]), claps[[0, 1, 3, 4]]
+    assert fit(heard, seen, 90).clock.offset == pytest.approx(-16.5, abs=0.01)  # most claps
+    assert fit(heard, seen, 90, agreement=agreement).clock.offset == pytest.approx(-17, abs=0.01)
+
+
+def test_no_clock_drifts_beyond_the_limit():
+    claps = np.array([20, 20.6, 21.5, 40, 40.7, 41.1])
+    assert fit(recorded(claps, 900), claps, 25).clock.drift_ppm == pytest.approx(500)
 
 
 def apart(distances):

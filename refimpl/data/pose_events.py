@@ -1,14 +1,17 @@
-"""Claps as the cameras saw them: two points that close fast and stop dead."""
+"""What the cameras saw: how fast people move, and claps, which close fast and stop dead."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ....autograd import Array
-from ...errors import UserError
-from ...formats.capture import Capture
-from ...formats.stretches import stretches
-from ...skeleton import Skeleton
+from ...autograd import Array
+from ..errors import UserError
+from ..formats.capture import Capture
+from ..formats.poses import poses_at
+from ..formats.stretches import stretches
+from ..recording import PERIOD, SAMPLE_RATE
+from ..skeleton import Skeleton
 from .clock import spaced
 
 HANDS = ("LeftHand", "RightHand")
@@ -17,6 +20,23 @@ _FAST = 0.6  # m/s: slower hands make no sound
 _CLOSE = 0.25  # metres between the wrists, or the markers, at most
 _SUDDEN = 0.05  # seconds from full speed to rest, at most: the cameras' software smooths
 _RATE = 120  # at more frames a second, the speed from one to the next is mostly noise
+
+
+class Motion(NamedTuple):
+    times: Array  # seconds into the motion capture
+    speed: Array  # m/s over a period of the probe: the mean of a person's joints, summed
+    seconds: float
+    fps: float
+
+
+def measure_motion(captures: Sequence[Capture]) -> Motion:
+    period, seconds = PERIOD / SAMPLE_RATE, min(capture.seconds for capture in captures)
+    times = np.arange(0, max(seconds, 2 * period), period / 2)
+    poses = poses_at(captures, times)
+    steps = poses[2:] - poses[:-2]
+    distances = np.sqrt(np.einsum("...i,...i", steps, steps))
+    means = np.nansum(distances, axis=2) / np.sum(distances >= 0, axis=2).clip(1)
+    return Motion(times[1:-1], means.sum(axis=1) / period, seconds, min(c.fps for c in captures))
 
 
 def hand_claps(captures: Sequence[Capture], skeleton: Skeleton) -> Array:

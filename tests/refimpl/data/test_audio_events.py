@@ -1,3 +1,5 @@
+import sys
+
 import lab
 import numpy as np
 import pytest
@@ -5,7 +7,7 @@ import soundfile
 from scipy.signal import fftconvolve, resample
 
 from soundmhpe.refimpl.cli import main
-from soundmhpe.refimpl.data.sync.listening import listen
+from soundmhpe.refimpl.data.audio_events import find_events
 from soundmhpe.refimpl.formats.audio import open_audio
 from soundmhpe.refimpl.simulate.loudspeaker import pulse_spectrum
 from soundmhpe.refimpl.simulate.sound import impulse_response
@@ -33,7 +35,7 @@ def in_the_room(played):
 def hear(tmp_path, sound, noise=1e-3):
     sound = sound + np.random.default_rng(0).normal(0, noise, len(sound))
     soundfile.write(tmp_path / "a.wav", sound, 48_000)
-    return listen(open_audio([tmp_path / "a.wav"], sample_rate=48_000, channels=1))
+    return find_events(open_audio([tmp_path / "a.wav"], sample_rate=48_000, channels=1))
 
 
 def test_the_probe_is_the_pulse_that_the_simulator_plays(played):
@@ -56,6 +58,13 @@ def test_a_probe_that_cannot_be_written(tmp_path, monkeypatch, arguments):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, which even root may not write")
+def test_a_folder_that_may_not_be_written(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["probe", "/proc/probe.wav", "--minutes", "0.01"])
+    assert "cannot write /proc/probe.wav" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("noise", [0, 0.01])
 def test_marks_and_claps_under_the_sweep(tmp_path, in_the_room, noise):
     sound, rng, claps = np.pad(in_the_room, 48_000), np.random.default_rng(0), [4.5, 4.93, 7.777]
@@ -65,9 +74,6 @@ def test_marks_and_claps_under_the_sweep(tmp_path, in_the_room, noise):
     heard = hear(tmp_path, sound, noise)
     assert heard.claps == pytest.approx(claps, abs=0.002)
     assert (heard.start, heard.stop) == pytest.approx((3.5, 3 + SWEEPING), abs=0.02)
-    seconds = np.arange(len(heard.probing)) * 4 * 4096 / 48_000
-    assert heard.probing[(seconds > 3.5) & (seconds < 8.5)].all()
-    assert not heard.probing[(seconds < 2.5) | (seconds > 9.5)].any()
 
 
 def test_a_false_start_and_an_early_stop(tmp_path, in_the_room):
@@ -78,4 +84,4 @@ def test_a_false_start_and_an_early_stop(tmp_path, in_the_room):
 @pytest.mark.parametrize(("samples", "noise"), [(240_000, 0.1), (240_000, 0), (5, 0.1), (1, 0)])
 def test_nothing_is_heard_in_noise_or_silence(tmp_path, samples, noise):
     heard = hear(tmp_path, np.zeros(samples), noise)
-    assert (len(heard.claps), heard.probing.any(), heard.start, heard.stop) == (0, 0, None, None)
+    assert (len(heard.claps), heard.start, heard.stop) == (0, None, None)

@@ -3,6 +3,7 @@
 import lab
 import numpy as np
 import pytest
+import soundfile
 
 from soundmhpe.autograd import REFERENCE, Tensor, ops
 from soundmhpe.refimpl.cli import main
@@ -86,20 +87,34 @@ def test_check_reports_the_alignment_and_nothing_else(recorded, capsys):
     assert main(["check", str(recorded[0])]) == 0
     printed = capsys.readouterr().out
     assert float(printed.split()[2]) == pytest.approx(-17.00255, abs=FRAME)
-    assert "from 6 claps, residual 0." in printed
+    assert "6 claps" in printed
 
 
-def test_it_never_guesses(recorded, capsys):
+def test_it_never_guesses(recorded):
     folder, _ = recorded
     np.savez(folder / "other.npz", poses=lab.moving(33, seed=1), fps=lab.FPS)
-    with pytest.raises(UserError, match=r"take 1\.wav: cannot be .* Heard: 3\.5.* write offset"):
-        opened(folder, 'sync = "claps"', "other.npz")
-    assert main(["check", str(folder)]) == 1
-    assert "finding: 1.wav: cannot be synchronised" in capsys.readouterr().out
-    with pytest.raises(UserError, match="no time in common"):
-        opened(folder, "offset = 50\ndrift_ppm = 0", "other.npz")
-    with pytest.raises(UserError, match="has both markers 'Top' and 'Base'"):
-        opened(folder, 'sync = "clapper"\nclapper = ["Top", "Base"]', "other.npz")
+    for settings, message in (
+        ('sync = "claps"', r"1\.wav: cannot be .* Heard: 3\.5.* write offset"),
+        ("offset = 50\ndrift_ppm = 0", "no time in common"),
+        ('sync = "clapper"\nclapper = ["Top", "Base"]', "has both markers 'Top' and 'Base'"),
+    ):
+        (folder / "manifest.toml").write_text(MANIFEST.format("other.npz", settings))
+        with pytest.raises(UserError, match=message):
+            open_dataset(folder, AMP_LAYOUT, REFERENCE, progress=False)
+
+
+def test_another_takes_poses_are_refused_though_every_clap_fits(tmp_path):
+    take = lab.stage(30, late=1)
+    lab.sound_claps(take, peak=0.5)
+    for name, part in zip(("1.wav", "2.wav"), np.array_split(take.audio.T, 2), strict=True):
+        soundfile.write(tmp_path / name, part, lab.RATE)
+    other = lab.moving(33, seed=1)
+    lab.clap_hands(other[:, 0], take.claps)
+    for poses, kinds in ((take.poses, []), (other, ["pairing"])):
+        np.savez(tmp_path / "poses.npz", poses=poses, fps=lab.FPS)
+        verdict = opened(tmp_path, 'sync = "claps"\nambisonics = "ambix"', "poses.npz").verdict
+        assert verdict.alignment.clock.offset == pytest.approx(-1, abs=FRAME)
+        assert [finding.kind for finding in verdict.findings] == kinds
 
 
 def test_cameras_that_start_after_the_recorder(recorded):

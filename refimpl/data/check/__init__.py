@@ -1,1 +1,0 @@
-"""Faults in a data set that are cheaper to find before training."""

@@ -1,1 +1,0 @@
-"""Putting the recorder and the motion capture on one clock."""
