@@ -52,7 +52,7 @@ class Cache:
         self.recordings = digest(VERSION, manifest.ambisonics, self.states)
         # Backends round differently, and a run must not depend on who built its cache.
         features = (layout.front_end, layout.mel_scales, POWER_FLOOR, layout.channels)
-        settings = (features, layout.skeleton.joints, layout.fps)
+        settings = (features, layout.levelled, layout.skeleton.joints, layout.fps)
         name = f"{self.recordings}-{digest(settings, backend.name, backend.dtype.name)}.features"
         self.path = self.folder / name
         checked = digest(layout.skeleton, layout.fps, layout.sample_rate, layout.audio_channels)

@@ -77,7 +77,9 @@ def test_every_setting_but_a_label_changes_the_name(folder):
         "sample_rate": 4000,
         "front_end": "intensity",
     }
-    names += [name(replace(SMALL, **{f.name: others[f.name]})) for f in fields(Layout)]
+    assert {*others, "levelled"} == {field.name for field in fields(Layout)}
+    names += [name(replace(SMALL, **{key: value})) for key, value in others.items()]
+    names += [name(replace(AMP_LAYOUT, levelled=levelled)) for levelled in (False, True)]
     names += [
         name(backend=replace(REFERENCE, **x)) for x in ({"name": "x"}, {"dtype": np.dtype("f2")})
     ]
