@@ -33,10 +33,10 @@ PRESETS = {
             frames_out=4,
         ),
         replace(_SHORT, steps=11_000, learning_rate=3e-3, batch=64),
-        minutes=345,
+        minutes=300,
         placement="marks",
         take_seconds=1.2,
-        test_minutes=20,
+        test_minutes=15,
     ),
     "paper-short": Preset(
         ModelConfig(),

@@ -29,8 +29,19 @@ def measure_statistics(data: Dataset) -> Statistics:
             squares += np.einsum("rcw,rcw->cw", shifted, shifted)
         deviation = np.sqrt(np.maximum(squares / rows - (total / rows) ** 2, 0))
         means.append(origin + total / rows)
-        deviations.append(np.where(deviation < CONSTANT, 1, deviation))
+        deviation = np.where(deviation < CONSTANT, 1, deviation)
+        if data.layout.levelled and data.layout.front_end == "log-mel":
+            deviation /= _emphasis(scale.width)
+        deviations.append(deviation)
     return Statistics(tuple(means), tuple(deviations), *_pose_moments(data))
+
+
+def _emphasis(bands: int) -> Array:
+    """Ours: a weight for each mel band that falls above 600 Hz.
+
+    Higher up, a band changes so fast with the pose that a short run learns it mostly as noise.
+    """
+    return np.asarray(3 / np.maximum(np.linspace(0, 1, bands) / 0.15, 1) ** 2)
 
 
 def measure_signature(data: Dataset) -> Signature | None:

@@ -81,8 +81,8 @@ VARIANTS = {
         "ours, beyond the paper: the room's response, a dense network, a loss on distances",
         {"architecture": "plus"},
         {
-            "quick": {"width": 192, "ffn_width": 384, "encoder_blocks": 2, "frames_in": 8}
-            | {"steps": 20_000, "batch": 128, "learning_rate": 2e-3, "weight_decay": 0.4},
+            "quick": {"width": 256, "ffn_width": 512, "encoder_blocks": 2, "frames_in": 8}
+            | {"steps": 12_000, "batch": 128, "learning_rate": 2e-3, "weight_decay": 0.6},
             "radar": {"width": 128, "ffn_width": 256, "encoder_blocks": 3}
             | {"steps": 8000, "learning_rate": 2e-3, "dropout": 0.6, "weight_decay": 0.1},
         },
