@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import librosa
 import numpy as np
 import pytest
 import soundfile
@@ -10,6 +11,7 @@ from second_day import DISTURBANCES, FOREIGN
 
 from soundmhpe import refimpl
 from soundmhpe.refimpl.cli import main
+from soundmhpe.refimpl.data.moments import measure_statistics
 from soundmhpe.refimpl.features.response import hears_probe
 from soundmhpe.refimpl.spectrogram import features_of
 from soundmhpe.refimpl.tracking.refusals import NO_PROBE, UNFAMILIAR
@@ -113,3 +115,16 @@ def test_scoring_reports_unfamiliar_sound_and_goes_on(model):
         metrics = refimpl.evaluate(model, data, progress=False)
         assert metrics["unfamiliar"] == share and metrics["mpjpe_mm"] > 0
         assert ("far from" in refimpl.metrics_table(metrics)) == bool(share)
+
+
+def test_levelled_bands_are_weighted_towards_the_bass():
+    rng, scales = np.random.default_rng(0), refimpl.AMP_LAYOUT.scales
+    features = [rng.normal(size=(scale.rows(400), 4, scale.width)) for scale in scales]
+    take = refimpl.Recording("", "", features, rng.normal(size=(400, 1, 21, 3)))
+    plain, levelled = (
+        measure_statistics(refimpl.from_features(layout, [take])).feature_deviations[2]
+        for layout in (Recipe.new(preset).layout for preset in ("paper", "quick"))
+    )
+    assert np.allclose(plain, features[2].std(axis=0), rtol=1e-4)
+    weights, hertz = (plain / levelled)[0], librosa.mel_frequencies(514, fmax=24_000)[1:-1]
+    assert np.allclose(weights[hertz < 600], 3) and (np.diff(weights[hertz > 650]) < 0).all()
