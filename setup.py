@@ -6,5 +6,5 @@ packages = find_packages(include=["autograd*", "kernels*", "refimpl*"])
 setup(
     package_dir={"soundmhpe": "."},
     packages=["soundmhpe", *(f"soundmhpe.{name}" for name in packages)],
-    package_data={"": ["*.cu", "*.cuh", "*.html", "*.js", "*.css", "py.typed"]},
+    package_data={"": ["*.cu", "*.cuh", "*.html", "*.js", "*.css", "*.pyi", "py.typed"]},
 )

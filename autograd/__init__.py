@@ -2,12 +2,12 @@
 
 >>> import numpy as np
 >>> x = Tensor(np.array([1.0, 2.0]), requires_grad=True)
->>> gradients(ops.total(ops.multiply(x, x)), [x])
+>>> gradients((x * x).sum(), [x])
 [array([2., 4.])]
 """
 
 from . import ops
-from .backend import REFERENCE, Array, Backend
+from .backend import REFERENCE, Array, Backend, NoKernel
 from .gradcheck import gradcheck
 from .parameters import Parameters, Scope
 from .tape import backward, gradients
@@ -17,6 +17,7 @@ __all__ = [
     "REFERENCE",
     "Array",
     "Backend",
+    "NoKernel",
     "Operation",
     "Parameters",
     "Scope",

@@ -1,4 +1,4 @@
-"""Where arrays live, and which function stands in for each definition."""
+"""Where arrays live, and which kernel replaces each NumPy definition."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +11,10 @@ Array = NDArray[Any]  # or CuPy's array of the same interface
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class NoKernel(NotImplementedError):
+    """An operation was asked of a device that cannot run its NumPy definition."""
+
+
 @dataclass(frozen=True, eq=False)
 class Backend:
     """An array module, a precision, and kernels keyed by the NumPy definitions they replace."""
@@ -19,6 +23,8 @@ class Backend:
     dtype: np.dtype[Any]  # of activations, and of the weights that they are computed from
     xp: Any = np
     kernels: Mapping[Callable[..., Any], Callable[..., Any]] = field(default_factory=dict)
+    needs_kernels: bool = False  # its arrays are not NumPy's, so no definition can run on them
+    fallback: Callable[[], "Backend"] | None = None  # for a model that it lacks a kernel for
 
     def implementation(self, definition: Function) -> Function:
         """This backend's kernel for `definition`; without one, the definition itself."""

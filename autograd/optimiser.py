@@ -55,7 +55,8 @@ class AdamW:
             parameters.backend.xp.zeros_like(parameters.values) for _ in range(3)
         )
 
-    def step(self, loss: Array, schedule: Array) -> Array:
+    def clip_and_update(self, loss: Array, schedule: Array) -> Array:
+        """One function does both, so that a kernel need not write the clipped gradient out."""
         parameters = self.parameters
         return parameters.backend.implementation(adamw)(
             parameters.values,

@@ -6,11 +6,27 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .backend import Array, Backend
-from .running import Running, follow
 from .runtime import to_host
 from .tensor import Tensor
 
 ALIGNMENT = 64  # elements; tensor cores want every matrix to start on such a boundary
+MOMENTUM = 0.1  # the latest batch's share of a running average
+
+
+class RunningAverage:
+    """Of a statistic that training measures on each whole batch. It has no gradient."""
+
+    def __init__(self, initial: Array) -> None:
+        self.average = self.latest = initial
+
+    def observe(self, latest: Array) -> None:
+        self.latest = latest
+
+
+def update_average(average: Array, latest: Array, loss: Array, norm: Array) -> None:
+    """Move `average` toward `latest` in place, unless the step failed and so changed no weight."""
+    if np.isfinite(loss) and np.isfinite(norm):
+        average += MOMENTUM * np.where(np.isfinite(latest), latest - average, 0)
 
 
 @dataclass(frozen=True)
@@ -20,7 +36,7 @@ class Scope:
     random: np.random.Generator
     declared: dict[str, Tensor] = field(default_factory=dict)
     prefix: str = ""
-    averaged: dict[str, Running] = field(default_factory=dict)
+    averaged: dict[str, RunningAverage] = field(default_factory=dict)
 
     def __truediv__(self, name: str | int) -> "Scope":
         return replace(self, prefix=f"{self.prefix}{name}.")
@@ -31,8 +47,8 @@ class Scope:
         tensor = self.declared[self.prefix + name] = Tensor(initial, requires_grad=True)
         return tensor
 
-    def running(self, name: str, initial: Array) -> Running:
-        running = self.averaged[self.prefix + name] = Running(initial)
+    def running(self, name: str, initial: Array) -> RunningAverage:
+        running = self.averaged[self.prefix + name] = RunningAverage(initial)
         return running
 
 
@@ -98,8 +114,9 @@ class Parameters:
 
     def update_averages(self, loss: Array, norm: Array) -> None:
         """After a training step with this loss and gradient norm."""
+        update = self.backend.implementation(update_average)
         for running in self.running.values():
-            self.backend.implementation(follow)(running.average, running.latest, loss, norm)
+            update(running.average, running.latest, loss, norm)
 
 
 def _require_shapes(shapes: Mapping[str, tuple[int, ...]], named: Mapping[str, Array]) -> None:

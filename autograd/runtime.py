@@ -1,4 +1,4 @@
-"""How a step is run. Each function is the plain way; a backend may stand in a faster one."""
+"""How a step is run. Each function is the plain way; a backend may have a faster one."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +8,8 @@ import numpy as np
 from .backend import Array
 
 Step = Callable[..., tuple[Array, ...]]
+# Adds some windows' gradient to a flat buffer, and returns their part of the loss.
+ShardWork = Callable[[slice, Array], Array]
 
 
 def full(shape: tuple[int, ...], value: float, dtype: np.dtype[Any]) -> Array:
@@ -48,12 +50,7 @@ def map_shards(
     return work(slice(0, windows))
 
 
-def sum_shards(
-    work: Callable[[slice, Array], Array], windows: int, window_size: int, gradients: Array
-) -> Array:
-    """Like `map_shards`, for `work` that adds to a flat gradient and returns its part of a loss.
-
-    Leaves the whole batch's gradient in `gradients` and returns the whole loss.
-    """
+def sum_shards(work: ShardWork, windows: int, window_size: int, gradients: Array) -> Array:
+    """Like `map_shards`. Leaves the whole batch's gradient in `gradients`, and returns its loss."""
     gradients.fill(0)
     return work(slice(0, windows), gradients)

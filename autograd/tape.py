@@ -44,13 +44,40 @@ def backward(output: Tensor, into: Mapping[Tensor, Array], seed: Array | None = 
         raise ValueError("gradients are given only for tensors made with requires_grad=True")
     if seed is None:
         seed = backend.implementation(full)(output.shape, 1.0, output.data.dtype)
+    if not _broadcasts(output.shape, seed.shape):
+        raise ValueError(f"a seed of shape {seed.shape} does not fit an output of {output.shape}")
     receive(output, seed)
     while youngest:
         _, tensor = heapq.heappop(youngest)
-        assert tensor.backward is not None
-        for source, part in zip(tensor.inputs, tensor.backward(pending.pop(tensor)), strict=True):
+        for source, part in _input_gradients(tensor, pending.pop(tensor)):
             receive(source, part)
         tensor.inputs, tensor.backward = (), _used_up
+
+
+def _input_gradients(tensor: Tensor, gradient: Array) -> list[tuple[Tensor, Array]]:
+    """One step back, with a check of what the operation's `backward` returns."""
+    assert tensor.backward and tensor.made_by
+    returned, inputs = tensor.backward(gradient), tensor.inputs
+    parts = [] if hasattr(returned, "shape") else [x for x in returned if x is not None]
+    if len(parts) != len(inputs):
+        raise ValueError(
+            f"the backward of {tensor.made_by.name} must return a tuple "
+            f"with a gradient for each of its {len(inputs)} inputs"
+        )
+    pairs = list(zip(inputs, parts, strict=True))
+    for source, part in pairs:
+        shape = getattr(part, "shape", source.shape)  # a kernel may leave it uncomputed
+        if shape != source.shape and not _broadcasts(source.shape, shape):
+            raise ValueError(
+                f"the backward of {tensor.made_by.name} returned a gradient of shape {shape} "
+                f"for an input of shape {source.shape}"
+            )
+    return pairs
+
+
+def _broadcasts(small: tuple[int, ...], large: tuple[int, ...]) -> bool:
+    sizes = zip(reversed(small), reversed(large), strict=False)
+    return len(small) <= len(large) and all(size in (1, other) for size, other in sizes)
 
 
 def _used_up(gradient: Array) -> Sequence[Array]:

@@ -1,1 +1,1 @@
-"""Faster stand-ins for the operations that `soundmhpe.autograd` defines."""
+"""Faster kernels for the operations that `soundmhpe.autograd` defines."""

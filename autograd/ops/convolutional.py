@@ -9,7 +9,7 @@ from ..backend import Array
 from ..tensor import Operation, Result
 from .layers import linear
 
-Note = Callable[[Array], None]
+Observer = Callable[[Array], None]
 
 
 @Operation
@@ -45,12 +45,12 @@ def leaky_batch_norm(
     slope: float,
     epsilon: float,
     fixed: Array | None = None,
-    note: Note | None = None,
+    observe: Observer | None = None,
 ) -> Result:
     """LeakyReLU, then batch normalisation of each channel over all the other axes.
 
     The moments are (2, channels): means, then variances. They are `fixed`, or else measured on
-    this batch. `note` is called with them.
+    this batch. `observe` is called with them.
     """
     leak = np.where(x > 0, 1, slope).astype(x.dtype)
     active = x * leak
@@ -62,8 +62,8 @@ def leaky_batch_norm(
     if moments is None:
         centre = mean(active)
         moments = np.stack([centre, mean((active - centre) ** 2)])
-    if note:
-        note(moments)
+    if observe:
+        observe(moments)
     deviation = np.sqrt(moments[1] + float(epsilon))
     normal = (active - moments[0]) / deviation
 

@@ -1,5 +1,6 @@
-"""The log-mel spectrogram."""
+"""The short-time Fourier transform, and the features that are made from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -22,8 +23,7 @@ class MelScale:
 
     @property
     def taper(self) -> Array:
-        """The periodic Hann window."""
-        return np.sin(np.pi * np.arange(self.window) / self.window) ** 2
+        return hann(self.window)
 
     @property
     def filters(self) -> Array:
@@ -51,31 +51,69 @@ def _slaney_filters(scale: MelScale) -> Array:
     return filters
 
 
-def require_floats(audio: Array) -> None:
-    if audio.dtype.kind != "f":
-        raise TypeError(f"audio must be floating-point, with full scale at 1, not {audio.dtype}")
+def hann(window: int) -> Array:
+    """The periodic Hann window."""
+    return np.sin(np.pi * np.arange(window) / window) ** 2
 
 
 @Operation
-def log_mel(audio: Array, *, scale: MelScale) -> Result:
-    """(..., channels, samples) to (..., frames, channels, mels): the natural log of mel power.
+def stft(audio: Array, *, window: int) -> Result:
+    """(..., samples) to (..., frames, bins, 2): each frame's spectrum, as real and imaginary parts.
 
-    Frames neither overlap nor are padded; samples after the last whole one are not used.
+    Frames of `window` samples are tapered by `hann`. They neither overlap nor are padded; samples
+    after the last whole one are not used.
     """
-    require_floats(audio)
-    taper, filters = scale.taper.astype(audio.dtype), scale.filters.astype(audio.dtype)
-    frames = audio.shape[-1] // scale.window
-    used = frames * scale.window
-    pieces = audio[..., :used].reshape(*audio.shape[:-1], frames, scale.window)
+    if audio.dtype.kind != "f":
+        raise TypeError(f"audio must be floating-point, with full scale at 1, not {audio.dtype}")
+    taper, frames = hann(window).astype(audio.dtype), audio.shape[-1] // window
+    used = frames * window
+    pieces = audio[..., :used].reshape(*audio.shape[:-1], frames, window)
     spectrum = scipy.fft.rfft(pieces * taper)
-    mel = (spectrum.real**2 + spectrum.imag**2) @ filters.T + POWER_FLOOR
 
     def backward(dy: Array) -> tuple[Array]:
-        dspectrum = 2 * spectrum * ((dy.swapaxes(-2, -3) / mel) @ filters)
         # The DFT's adjoint is its unscaled inverse; the bins that rfft leaves out count as zero.
-        dpieces = scipy.fft.ifft(dspectrum, scale.window, norm="forward").real * taper
+        dpieces = scipy.fft.ifft(dy[..., 0] + 1j * dy[..., 1], window, norm="forward").real * taper
         daudio = np.zeros_like(audio)
         daudio[..., :used] = dpieces.reshape(*audio.shape[:-1], used)
         return (daudio,)
 
-    return np.ascontiguousarray(np.log(mel).swapaxes(-2, -3)), backward
+    return spectrum[..., None].view(spectrum.real.dtype), backward
+
+
+@Operation
+def log_mel(audio: Array, *, scale: MelScale) -> Result:
+    """(..., channels, samples) to (..., frames, channels, mels): the natural log of mel power."""
+    filters = scale.filters.astype(audio.dtype)
+    spectrum, stft_backward = stft.definition(audio, window=scale.window)
+    power = spectrum[..., 0] ** 2 + spectrum[..., 1] ** 2
+    mel = power @ filters.T + POWER_FLOOR
+    y = np.log(mel)
+
+    def backward(dy: Array) -> Sequence[Array]:
+        dpower = (dy.swapaxes(-2, -3) / mel) @ filters
+        return stft_backward(2 * spectrum * dpower[..., None])
+
+    return np.ascontiguousarray(y.swapaxes(-2, -3)), backward
+
+
+@Operation
+def mel_intensity(audio: Array, *, scale: MelScale) -> Result:
+    """Where each band's sound comes from: ambisonic audio to (..., frames, channels − 1, mels).
+
+    A bin's intensity vector is Re(W* · V), for the first channel W and each other channel V.
+    It is brought to unit length, or to zero in silence, and then summed by the mel filters.
+    """
+    filters = scale.filters.astype(audio.dtype)
+    spectrum, stft_backward = stft.definition(audio, window=scale.window)
+    w, v = np.split(spectrum, [1], axis=-4)
+    intensity = w[..., 0] * v[..., 0] + w[..., 1] * v[..., 1]
+    length = np.sqrt(np.sum(intensity**2, -3, keepdims=True) + POWER_FLOOR**2)
+    unit = intensity / length
+
+    def backward(dy: Array) -> Sequence[Array]:
+        dunit = dy.swapaxes(-2, -3) @ filters
+        dintensity = (dunit - unit * np.sum(dunit * unit, -3, keepdims=True)) / length
+        dw, dv = np.sum(dintensity[..., None] * v, -4, keepdims=True), dintensity[..., None] * w
+        return stft_backward(np.concatenate([dw, dv], -4))
+
+    return np.ascontiguousarray((unit @ filters.T).swapaxes(-2, -3)), backward

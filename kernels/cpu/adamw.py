@@ -53,7 +53,7 @@ def adamw(
 def _sum_of_squares(values: Array) -> float:
     total = 0.0
     for i in range(len(values)):
-        total += np.float64(values[i]) ** 2
+        total += np.float64(values[i]) * values[i]
     return total
 
 

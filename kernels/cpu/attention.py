@@ -147,14 +147,14 @@ def _weights(
     space: tuple[Array, ...],
 ) -> None:
     """One head's attention weights. Leaves Q, scaled for `_softmax`, and K in their tiles."""
-    q_tile, k_tile, turned, _, _, weights, _ = space
+    q_tile, k_tile, transposed, _, _, weights, _ = space
     depth, columns = padded(size, LANES), _columns(len(queries))
     pack(q, queries, q_at, size, math.log2(math.e) / math.sqrt(size), q_tile)
     pack(kv, keys, k_at, size, 1.0, k_tile)
-    transpose(q_tile, columns, depth, turned)
-    multiply(k_tile, depth, 1, turned, len(keys), size, columns, weights)
+    transpose(q_tile, columns, depth, transposed)
+    multiply(k_tile, depth, 1, transposed, len(keys), size, columns, weights)
     if groups.size:
-        _exclude(weights, queries, keys, groups, turned[:columns])
+        _exclude(weights, queries, keys, groups, transposed[:columns])
     _softmax(weights, len(keys), columns)
 
 
@@ -217,7 +217,7 @@ def _block_backward(
     rows, count = len(keys), len(queries)
     depth, columns = padded(size, LANES), _columns(count)
     space = _divide(whole, rows, columns, depth)
-    q_tile, k_tile, turned, dy_tile, out, weights, dscores = space
+    q_tile, k_tile, transposed, dy_tile, out, weights, dscores = space
     for q_at in range(0, width, size):
         k_at = kv.shape[1] - 2 * width + q_at
         _weights(q, kv, queries, keys, groups, q_at, k_at, size, space)
@@ -227,8 +227,8 @@ def _block_backward(
         unpack(out, keys, k_at + width, size, 1.0, dkv)
 
         pack(kv, keys, k_at + width, size, 1.0, out)
-        transpose(dy_tile, columns, depth, turned)
-        multiply(out, depth, 1, turned, rows, size, columns, dscores)
+        transpose(dy_tile, columns, depth, transposed)
+        multiply(out, depth, 1, transposed, rows, size, columns, dscores)
         _softmax_backward(weights, dscores, rows, columns)
 
         multiply(dscores, 1, columns, k_tile, count, rows, depth, out)

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from ...autograd import Array
-from ...autograd.ops.convolutional import Note
+from ...autograd.ops.convolutional import Observer
 from ...autograd.tensor import Result
 from .buffers import empty
 from .jit import dense, helper, kernel
@@ -25,7 +25,7 @@ def leaky_batch_norm(
     slope: float,
     epsilon: float,
     fixed: Array | None = None,
-    note: Note | None = None,
+    observe: Observer | None = None,
 ) -> Result:
     shape, channels = x.shape, x.shape[-1]
     fits = fixed is None or fixed.shape == (2, channels)
@@ -48,8 +48,8 @@ def leaky_batch_norm(
     if moments is None:
         mean, square = summed(lambda rows: _sum_powers(x[rows], leak)) / count
         moments = np.array([mean, np.maximum(square - mean**2, 0)], np.float32)
-    if note:
-        note(moments)
+    if observe:
+        observe(moments)
     y, units = empty(*x.shape), tiled(moments[0], (moments[1] + epsilon) ** -0.5, gain, bias)
     over_rows(lambda rows: _normalise(x[rows], leak, units, y[rows]))
 

@@ -13,7 +13,7 @@ from numba.extending import get_cython_function_address
 from threadpoolctl import ThreadpoolController
 
 from ...autograd import Array
-from .jit import helper, instruction, kernel
+from .jit import helper, instruction
 
 # Found by name when a kernel is loaded, so kernels that call it can be cached.
 binding.add_symbol(
@@ -45,12 +45,6 @@ def one_thread() -> Iterator[None]:
 def _at(builder: Any, value: Any) -> Any:
     """BLAS takes every number by its address."""
     return builder.bitcast(cgutils.alloca_once_value(builder, value), cgutils.voidptr_t)
-
-
-@kernel
-def add_product(c: Array, a: Array, transpose_a: bool, b: Array, transpose_b: bool) -> None:
-    """`c += a @ b` in one piece, where either factor may be given transposed."""
-    gemm(c, a.T if transpose_a else a, b.T if transpose_b else b, True)
 
 
 @helper

@@ -14,7 +14,7 @@ LARGEST_KEPT = 32 << 20  # bytes
 Block = tuple[Array, int]  # the memory, and its first aligned address
 
 
-class _Shelves(threading.local):
+class _Pool(threading.local):
     """Free blocks by size. Each thread has its own, and takes the one most likely in its cache."""
 
     def __init__(self) -> None:
@@ -22,13 +22,13 @@ class _Shelves(threading.local):
         self.scratch = np.empty(0, np.float32)
 
 
-class _Loan:
-    """Owns a block for NumPy, and shelves it again when the last view of it has gone."""
+class _Owner:
+    """Owns a block for NumPy, and returns it to the free list when the last view of it has gone."""
 
-    __slots__ = ("__array_interface__", "block", "shelf")
+    __slots__ = ("__array_interface__", "block", "free")
 
-    def __init__(self, shelf: list[Block], block: Block, shape: tuple[int, ...]) -> None:
-        self.shelf, self.block = shelf, block
+    def __init__(self, free: list[Block], block: Block, shape: tuple[int, ...]) -> None:
+        self.free, self.block = free, block
         self.__array_interface__ = {
             "shape": shape,
             "typestr": "<f4",
@@ -37,10 +37,10 @@ class _Loan:
         }
 
     def __del__(self) -> None:
-        self.shelf.append(self.block)
+        self.free.append(self.block)
 
 
-_shelves = _Shelves()
+_pool = _Pool()
 
 
 def empty(*shape: int) -> Array:
@@ -50,13 +50,13 @@ def empty(*shape: int) -> Array:
         return np.empty(shape, np.float32)
     step = 1 << max(needed.bit_length() - 3, 6)  # four sizes for each doubling
     size = needed + -needed % step
-    shelf = _shelves.free[size]
-    if shelf:
-        block = shelf.pop()
+    free = _pool.free[size]
+    if free:
+        block = free.pop()
     else:
         memory = np.empty(size + CACHE_LINE, np.uint8)
         block = memory, memory.ctypes.data + -memory.ctypes.data % CACHE_LINE
-    return np.asarray(_Loan(shelf, block, shape))
+    return np.asarray(_Owner(free, block, shape))
 
 
 def scratch(*shape: int) -> Array:
@@ -64,6 +64,6 @@ def scratch(*shape: int) -> Array:
     size = math.prod(shape)
     if 4 * size > LARGEST_KEPT:
         return empty(*shape)
-    if size > len(_shelves.scratch):
-        _shelves.scratch = empty(size)
-    return _shelves.scratch[:size].reshape(shape)
+    if size > len(_pool.scratch):
+        _pool.scratch = empty(size)
+    return _pool.scratch[:size].reshape(shape)

@@ -10,9 +10,9 @@ import numpy as np
 
 from ...autograd import Array
 from ...autograd.tensor import Result
-from .blas import add_product
 from .buffers import empty
 from .jit import dense, kernel, rows_of
+from .product import product
 from .threads import PASS_OVERHEAD, in_parallel
 
 CHUNK = 100_000  # values of patches, which then stay in the cache
@@ -25,12 +25,10 @@ def convolve(x: Array, weight: Array, bias: Array) -> Result:
     x, (outputs, frames, bands, inputs) = dense(x), weight.shape
     matrix, y = dense(weight).reshape(outputs, -1), empty(*x.shape[:3], outputs)
     work = frames * bands * x[0].size
-    biases = np.tile(bias, math.prod(x.shape[1:3]))
 
     def forward(part: slice) -> None:
         for chunk, patches in _patches(x, part, frames, bands, mirrored=False):
-            y[chunk].reshape(-1, len(biases))[...] = biases
-            add_product(rows_of(y[chunk]), patches, False, matrix, True)
+            product(patches, matrix, rows_of(y[chunk]), dense(bias)[None], transpose="b")
 
     def backward(dy: Array) -> tuple[Array, Array, Array]:
         # The mirrored patches of `dy` give both gradients, so those of `x` are not needed again.
@@ -40,9 +38,8 @@ def convolve(x: Array, weight: Array, bias: Array) -> Result:
         def run(part: slice) -> Array:
             dmirror = np.zeros_like(mirror)
             for chunk, patches in _patches(dy, part, frames, bands, mirrored=True):
-                dx[chunk] = 0
-                add_product(rows_of(dx[chunk]), patches, False, mirror, False)
-                add_product(dmirror, patches, True, rows_of(x[chunk]), False)
+                product(patches, mirror, rows_of(dx[chunk]))
+                product(patches, rows_of(x[chunk]), dmirror, dmirror, transpose="a")
             return dmirror
 
         dmirror = np.sum(in_parallel(run, len(x), work, PASS_OVERHEAD), 0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...autograd import Array
-from ...autograd.ops.distance import SOFTENING
+from ...autograd.ops.losses import SOFTENING
 from ...autograd.ops.matching import ABSENT
 from ...autograd.tensor import Result
 from .gil import leave_python, rejoin_python
@@ -45,7 +45,8 @@ def _distances(
             absolute, relative = np.float32(SOFTENING), np.float32(SOFTENING)
             for i in range(3):
                 error = pose[at + i] - truth[at + i]
-                absolute, relative = absolute + error**2, relative + (error - root[i]) ** 2
+                absolute += error * error
+                relative += (error - root[i]) * (error - root[i])
             absolute, relative = np.sqrt(absolute), np.sqrt(relative)
             total += absolute + (relative if rooted else 0)
             for i in range(3):

@@ -37,12 +37,12 @@ def _directions(spectra: Array, filters: Array, firsts: Array, lengths: Array, y
     axes, bins = len(spectra) - 1, filters.shape[1]
     vectors, scales = np.empty((axes, bins), np.float32), np.empty(bins, np.float32)
     for frame in range(len(y)):
-        scales[:] = POWER_FLOOR**2
+        scales[:] = POWER_FLOOR * POWER_FLOOR
         for axis in range(axes):
             w, v = spectra[0, frame], spectra[axis + 1, frame]
             for k in range(bins):
                 vectors[axis, k] = w[2 * k] * v[2 * k] + w[2 * k + 1] * v[2 * k + 1]
-                scales[k] += vectors[axis, k] ** 2
+                scales[k] += vectors[axis, k] * vectors[axis, k]
         for k in range(bins):
             scales[k] = np.float32(1) / np.sqrt(scales[k])
         for axis in range(axes):

@@ -43,7 +43,7 @@ def _forward(
             mean += summed[i]
         mean *= share
         for i in range(width):
-            variance += (summed[i] - mean) ** 2
+            variance += (summed[i] - mean) * (summed[i] - mean)
         scale = np.float32(1) / np.sqrt(variance * share + epsilon)
         moments[row, 0], moments[row, 1] = mean, scale
         for i in range(width):

@@ -22,7 +22,7 @@ def linear(
     if (rows.shape[1], *bias.shape) != weight.shape[::-1]:
         raise ValueError(f"{x.shape} does not fit a weight {weight.shape} and bias {bias.shape}")
     y = empty(len(rows), len(weight))
-    product(rows, weight, y, dense(bias)[None], turn="b", relu=relu)
+    product(rows, weight, y, dense(bias)[None], transpose="b", relu=relu)
 
     def backward(dy: Array) -> tuple[Deferred, Deferred, Array]:
         dy, packed = rows_of(dy), empty(*y.shape)
@@ -42,7 +42,7 @@ def linear(
             used = rows
             if len(live) < len(rows):
                 _take(rows, live, used := empty(len(live), rows.shape[1]))
-            product(dz, used, *_as_matrices(out, total), turn="a")
+            product(dz, used, *_as_matrices(out, total), transpose="a")
 
         return dx, dweight, dbias
 

@@ -21,27 +21,34 @@ _NOTHING = np.empty((0, 0), np.float32)
 
 
 def product(
-    a: Array, b: Array, out: Array, plus: Array | None = None, *, turn: str = "", relu: bool = False
+    a: Array,
+    b: Array,
+    out: Array,
+    plus: Array | None = None,
+    *,
+    transpose: str = "",
+    relu: bool = False,
 ) -> None:
-    """`out = a @ b + plus`, for contiguous matrices. `turn` names the factors to transpose.
+    """`out = a @ b + plus`, for contiguous matrices. `transpose` names the factors to transpose.
 
     `plus` is one row, a whole matrix, or `out` itself. ReLU can follow the first two.
     """
     board, add = team.current.get(), plus is out
     # Pieces are too small for BLAS's own threads, so it gets them only where it has none.
     in_pieces = blas.FAST_WHEN_SMALL and (blas.held.get() or THREADS == 1)
-    fits = out.shape[1] % WIDTH == 0 and b.size and ("b" not in turn or b.shape[1] % LANES == 0)
+    whole_tiles = "b" not in transpose or b.shape[1] % LANES == 0
+    fits = out.shape[1] % WIDTH == 0 and b.size and whole_tiles
     panels = scratch(board.item(team.MEMBERS), DEPTH if in_pieces and fits else 0, WIDTH)
     plus = _NOTHING if add or plus is None else plus
-    _product(a, "a" in turn, b, "b" in turn, out, add, plus, relu, panels, board)
+    _product(a, "a" in transpose, b, "b" in transpose, out, add, plus, relu, panels, board)
 
 
 @kernel
 def _product(
     a: Array,
-    turn_a: bool,
+    transpose_a: bool,
     b: Array,
-    turn_b: bool,
+    transpose_b: bool,
     out: Array,
     add: bool,
     plus: Array,
@@ -52,8 +59,8 @@ def _product(
     leave_python()
     columns = out.shape[1]
     width = WIDTH if panels.size else max(-(-columns // len(panels)), 1)
-    left = a.T if turn_a else a
-    strips = _strip(left, b, turn_b, out, add, plus, relu, width, panels)
+    left = a.T if transpose_a else a
+    strips = _strip(left, b, transpose_b, out, add, plus, relu, width, panels)
     team.run(board, -(-columns // width), strips)
     rejoin_python()
 
@@ -64,7 +71,7 @@ def _strip(
     member: int,
     a: Array,
     b: Array,
-    turn_b: bool,
+    transpose_b: bool,
     out: Array,
     add: bool,
     plus: Array,
@@ -76,12 +83,12 @@ def _strip(
     first, last = item * width, min((item + 1) * width, out.shape[1])
     (rows, inner), panel = a.shape, panels[member]
     if not panel.size:
-        gemm(out[:, first:last], a, (b.T if turn_b else b)[:, first:last], add)
+        gemm(out[:, first:last], a, (b.T if transpose_b else b)[:, first:last], add)
         _finish(out, plus, relu, range(rows), first, last)
         return
     for k in range(0, inner, DEPTH):
         end = min(k + DEPTH, inner)
-        _pack(b, turn_b, k, end, first, panel)
+        _pack(b, transpose_b, k, end, first, panel)
         for top in range(0, rows, ROWS):
             bottom = min(top + ROWS, rows)
             gemm(out[top:bottom, first:last], a[top:bottom, k:end], panel[: end - k], add or k > 0)
@@ -90,10 +97,10 @@ def _strip(
 
 
 @helper
-def _pack(b: Array, turn: bool, start: int, end: int, first: int, panel: Array) -> None:
-    """`panel = (b.T if turn else b)[start:end, first : first + WIDTH]`."""
+def _pack(b: Array, transpose: bool, start: int, end: int, first: int, panel: Array) -> None:
+    """`panel = (b.T if transpose else b)[start:end, first : first + WIDTH]`."""
     stride = b.shape[1]
-    if turn:
+    if transpose:
         for j in range(0, WIDTH, LANES):
             for k in range(start, end, LANES):
                 source, target = (first + j) * stride + k, (k - start) * WIDTH + j

@@ -19,6 +19,7 @@ import numba
 import numpy as np
 
 from ...autograd import Array
+from ...autograd.runtime import ShardWork
 from . import blas, gil, team
 
 T = TypeVar("T")
@@ -104,9 +105,7 @@ def _private_gradient(size: int, owner: int) -> Array:
     return np.empty(size, np.float32)
 
 
-def sum_shards(
-    work: Callable[[slice, Array], Array], windows: int, window_size: int, gradients: Array
-) -> Array:
+def sum_shards(work: ShardWork, windows: int, window_size: int, gradients: Array) -> Array:
     def run(part: slice) -> tuple[Array, Array]:
         own = _private_gradient(gradients.size, part.start) if part.start else gradients
         own.fill(0)

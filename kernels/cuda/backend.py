@@ -1,4 +1,4 @@
-"""Every definition, and its stand-in."""
+"""Every definition, and its kernel."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -10,25 +10,22 @@ from numpy.typing import DTypeLike
 
 from ...autograd import Array, Backend, ops
 from ...autograd import runtime as plain
-from ...autograd.ops.choosing import best
 from ...autograd.ops.matching import count_known, match
+from ...autograd.ops.rearranging import top_k
 from ...autograd.optimiser import adamw
-from ...autograd.running import follow
+from ...autograd.parameters import update_average
 from ...autograd.tape import accumulate
 from . import (
     attention,
     basic,
     batch_norm,
-    choosing,
     convolutional,
-    distance,
-    focal,
-    intensity,
     layers,
     losses,
     matching,
     norm,
     optimiser,
+    rearranging,
     runtime,
     spectral,
     sums,
@@ -36,8 +33,8 @@ from . import (
 from .gpu import Gpu
 from .source import BF16, FLOAT32
 
-# A stand-in takes the `Gpu`, then its definition's arguments.
-STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
+# Each takes the `Gpu`, then its definition's arguments.
+KERNELS: dict[Callable[..., Any], Callable[..., Any]] = {
     ops.add.definition: basic.add,
     ops.multiply.definition: basic.multiply,
     ops.scale.definition: basic.scale,
@@ -53,16 +50,16 @@ STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
     ops.log_mel.definition: spectral.log_mel,
     ops.pose_error.definition: losses.pose_error,
     ops.confidence_error.definition: losses.confidence_error,
-    ops.joint_distance.definition: distance.joint_distance,
-    ops.mel_intensity.definition: intensity.mel_intensity,
+    ops.joint_distance.definition: losses.joint_distance,
+    ops.mel_intensity.definition: spectral.mel_intensity,
     ops.convolve.definition: convolutional.convolve,
     ops.max_pool.definition: convolutional.max_pool,
     ops.leaky_batch_norm.definition: batch_norm.leaky_batch_norm,
-    ops.swap.definition: choosing.swap,
-    ops.take.definition: choosing.take,
-    ops.focal_error.definition: focal.focal_error,
-    best: choosing.best,
-    follow: batch_norm.follow,
+    ops.swap.definition: rearranging.swap,
+    ops.take.definition: rearranging.take,
+    ops.focal_error.definition: losses.focal_error,
+    top_k: rearranging.top_k,
+    update_average: batch_norm.update_average,
     count_known: matching.count_known,
     match: matching.match,
     accumulate: sums.accumulate,
@@ -72,7 +69,6 @@ STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
     plain.to_host: runtime.to_host,
     plain.fits: runtime.fits,
     plain.record: runtime.record,
-    plain.map_shards: runtime.map_shards,
     plain.sum_shards: runtime.sum_shards,
 }
 
@@ -90,5 +86,5 @@ class GpuBackend(Backend):
 
 def make_backend(gpu: Gpu, precision: str) -> GpuBackend:
     dtype = {"bf16": BF16, "float32": FLOAT32}[precision]
-    kernels = {definition: partial(kernel, gpu) for definition, kernel in STAND_INS.items()}
-    return GpuBackend("gpu", dtype, gpu.device.xp, kernels, gpu=gpu)
+    kernels = {definition: partial(kernel, gpu) for definition, kernel in KERNELS.items()}
+    return GpuBackend("gpu", dtype, gpu.device.xp, kernels, needs_kernels=True, gpu=gpu)

@@ -111,9 +111,9 @@ KERNEL normalise_backward(int size, Real* dx, const float* totals, const Real* g
 }
 
 // With PACK = 1.
-KERNEL follow(int size, float* average, const float* latest, const float* loss, const float* norm,
-              float pace) {
+KERNEL update_average(int size, float* average, const float* latest, const float* loss, const float* norm,
+              float momentum) {
     const int at = thread_index();
     if (at >= size || !isfinite(*loss) || !isfinite(*norm) || !isfinite(latest[at])) return;
-    average[at] += pace * (latest[at] - average[at]);
+    average[at] += momentum * (latest[at] - average[at]);
 }

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...autograd import Array
-from ...autograd.ops.convolutional import Note
-from ...autograd.running import PACE
+from ...autograd.ops.convolutional import Observer
+from ...autograd.parameters import MOMENTUM
 from ...autograd.tensor import Result
 from .device import Grid, ceil_div
 from .gpu import Gpu, Module
@@ -31,7 +31,7 @@ def leaky_batch_norm(
     slope: float,
     epsilon: float,
     fixed: Array | None = None,
-    note: Note | None = None,
+    observe: Observer | None = None,
 ) -> Result:
     channels = x.shape[-1]
     fits = fixed is None or fixed.shape == (2, channels)
@@ -52,8 +52,8 @@ def leaky_batch_norm(
         return totals
 
     moments = summed(kernels(), "sum_powers", x, sizes, slope) if fixed is None else fixed
-    if note:
-        note(moments)
+    if observe:
+        observe(moments)
     units = (moments, sizes, slope, epsilon)
 
     def backward(dy: Array) -> tuple[Array, Array, Array]:
@@ -68,8 +68,8 @@ def leaky_batch_norm(
     return y, backward
 
 
-def follow(gpu: Gpu, average: Array, latest: Array, loss: Array, norm: Array) -> None:
+def update_average(gpu: Gpu, average: Array, latest: Array, loss: Array, norm: Array) -> None:
     if latest.shape != average.shape:
         raise ValueError(f"an average of shape {average.shape} cannot follow {latest.shape}")
     kernels = gpu.module("batch_norm", Real=FLOAT32)
-    kernels.each_pack("follow", average.size, average, latest, loss, norm, PACE)
+    kernels.each_pack("update_average", average.size, average, latest, loss, norm, MOMENTUM)

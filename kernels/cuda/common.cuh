@@ -14,6 +14,7 @@ DEVICE int warp() { return threadIdx.x / WARP; }
 DEVICE int warps() { return blockDim.x / WARP; }
 DEVICE constexpr int ceil_div(int count, int size) { return (count + size - 1) / size; }
 DEVICE float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+DEVICE float softplus(float x) { return max(x, 0.0f) + log1pf(expf(-fabsf(x))); }
 
 // N floats in registers, with elementwise arithmetic.
 template <int N>

@@ -1,4 +1,4 @@
-"""What every stand-in is written with: allocation, and launches that can be traced."""
+"""What the kernels' Python side is written with: allocation, and launches that can be traced."""
 
 import logging
 import math

@@ -1,4 +1,4 @@
-// The two terms of the loss, given `matched` (windows, people): each person's slot, or ABSENT.
+// The terms of the losses, given `matched` (windows, people): each person's slot, or ABSENT.
 // Constant: Real.
 #include "poses.cuh"
 
@@ -37,8 +37,7 @@ KERNEL confidence_error(int size, float* loss, const Real* logits, const int* ma
     float sum = 0;
     for (int at = threadIdx.x; at < size; at += blockDim.x) {
         const float logit = get(logits + at);
-        const float softplus = max(logit, 0.0f) + log1pf(expf(-fabsf(logit)));
-        sum += softplus - is_matched(matched, people, slots, at) * logit;
+        sum += softplus(logit) - is_matched(matched, people, slots, at) * logit;
     }
     sum = block_sum(sum);
     if (threadIdx.x == 0) *loss = sum / count;
@@ -50,4 +49,22 @@ KERNEL confidence_error_backward(int size, Real* dlogits, const float* dy, const
     if (at >= size) return;
     const float error = sigmoid(get(logits + at)) - is_matched(matched, people, slots, at);
     put(dlogits + at, error * (*dy / count));
+}
+
+// Each logit's share of the focal loss, and that share's slope.
+KERNEL focal_shares(int size, float* shares, float* slopes, const Real* logits, const int* matched,
+                    int people, int slots, const float* count, int per_person, float alpha) {
+    const int at = thread_index();
+    if (at >= size) return;
+    const bool found = is_matched(matched, people, slots, at);
+    const float sign = found ? -1 : 1, against = sign * get(logits + at), wrong = sigmoid(against);
+    const float present = max(*count / per_person, 1.0f);
+    const float weight = (found ? alpha : 1 - alpha) / present * wrong * wrong;
+    shares[at] = weight * softplus(against);
+    slopes[at] = sign * weight * (2 * (1 - wrong) * softplus(against) + wrong);
+}
+
+KERNEL focal_backward(int size, Real* dlogits, const float* dy, const float* slopes) {
+    const int at = thread_index();
+    if (at < size) put(dlogits + at, *dy * slopes[at]);
 }

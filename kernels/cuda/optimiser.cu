@@ -32,16 +32,16 @@ KERNEL prepare(float* factors, float* norm, const double* parts, int count, cons
     factors[SECOND_CORRECTION] = 1 / (1 - exp(step * log(beta2)));
 }
 
-// The paces are 1 - beta, subtracted before rounding. `working` is null if it is `values` itself.
+// The shares are 1 - beta, subtracted before rounding. `working` is null if it is `values` itself.
 KERNEL update(int size, float* values, Real* working, float* firsts, float* seconds,
-              const float* gradients, const float* factors, float first_pace, float second_pace,
+              const float* gradients, const float* factors, float first_share, float second_share,
               float epsilon, float weight_decay) {
     const int at = thread_index() * PACK;
     if (at >= size || !factors[FINITE]) return;
     const Pack clipped = load(gradients + at) * factors[CLIP];
     Pack value = load(values + at), first = load(firsts + at), second = load(seconds + at);
-    first += (clipped - first) * first_pace;
-    second += (clipped * clipped - second) * second_pace;
+    first += (clipped - first) * first_share;
+    second += (clipped * clipped - second) * second_share;
     const Pack mean = first * factors[FIRST_CORRECTION];
     Pack deviation = second * factors[SECOND_CORRECTION];
     UNROLL for (int i = 0; i < PACK; ++i) deviation[i] = sqrtf(deviation[i]);

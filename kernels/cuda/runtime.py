@@ -1,12 +1,12 @@
-"""Stand-ins for `autograd.runtime`: above all, a step as one CUDA graph."""
+"""Kernels for `autograd.runtime`: above all, a step as one CUDA graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
 
 from ...autograd import Array
-from ...autograd.runtime import Step
+from ...autograd.runtime import ShardWork, Step
 from .arena import ALIGNMENT
 from .basic import fill
 from .device import round_up
@@ -24,18 +24,8 @@ def fits(gpu: Gpu, size: int) -> bool:
     return size <= free - min(RESERVE, free // 2)
 
 
-def map_shards(
-    gpu: Gpu, work: Callable[[slice], tuple[Array, ...]], windows: int, window_size: int
-) -> tuple[Array, ...]:
-    return work(slice(0, windows))
-
-
 def sum_shards(
-    gpu: Gpu,
-    work: Callable[[slice, Array], Array],
-    windows: int,
-    window_size: int,
-    gradients: Array,
+    gpu: Gpu, work: ShardWork, windows: int, window_size: int, gradients: Array
 ) -> Array:
     fill(gpu, gradients, 0)
     return work(slice(0, windows), gradients)

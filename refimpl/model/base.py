@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ...autograd import REFERENCE, Array, Backend, Parameters, Scope, Tensor, ops
+from ..devices import backend_that_runs
 from ..errors import UserError
 from ..features.signature import Signature
 from ..layout import AMP_LAYOUT, Layout
@@ -32,23 +33,12 @@ class PoseModel(ABC):
         backend: Backend = REFERENCE,
         seed: int = 0,
     ) -> None:
-        self.config, self.layout, self.backend = config, layout, backend
-        self.statistics = stats = statistics or Statistics.neutral(layout)
+        self.config, self.layout = config, layout
+        self.statistics = statistics or Statistics.neutral(layout)
         self.learnt_from: list[dict[str, Any]] = []  # see `training.provenance`
         self.signature: Signature | None = None  # of the sound that it was trained on
         self._check()
-        scope = Scope(np.random.default_rng(seed))
-        self.build(scope)
-        self.parameters = Parameters(scope, backend)
-
-        pairs = [
-            *zip(stats.feature_means, stats.feature_deviations, strict=True),
-            (stats.mean_pose.ravel(), np.full(layout.coordinates, stats.pose_deviation)),
-        ]
-        *self._feature_units, self._pose_units = (
-            {"mean": self._on_device(mean), "deviation": self._on_device(deviation)}
-            for mean, deviation in pairs
-        )
+        self._build_on(backend_that_runs(self._try_loss, backend), seed)
 
     @classmethod
     def with_weights(
@@ -124,5 +114,25 @@ class PoseModel(ABC):
         if not self.statistics.fits(layout):
             raise UserError("the statistics have other shapes than the layout's features and poses")
 
-    def _on_device(self, values: Array) -> Array:
-        return self.backend.array(values, self.backend.master_dtype)
+    def _build_on(self, backend: Backend, seed: int) -> None:
+        scope, stats = Scope(np.random.default_rng(seed)), self.statistics
+        self.backend = backend
+        self.build(scope)
+        self.parameters = Parameters(scope, backend)
+
+        def units(mean: Array, deviation: Array) -> dict[str, Array]:
+            named = {"mean": mean, "deviation": deviation}
+            return {name: backend.array(x, backend.master_dtype) for name, x in named.items()}
+
+        self._feature_units = list(map(units, stats.feature_means, stats.feature_deviations))
+        mean_pose = stats.mean_pose.ravel()
+        self._pose_units = units(mean_pose, np.full(len(mean_pose), stats.pose_deviation))
+
+    def _try_loss(self, backend: Backend) -> None:
+        """On one window of zeros, so that every operation of the model is called."""
+        self._build_on(backend, seed=0)
+        config, layout = self.config, self.layout
+        shapes = [(1, s.rows(config.frames_in), layout.channels, s.width) for s in layout.scales]
+        features = [Tensor(np.zeros(shape, backend.dtype), backend) for shape in shapes]
+        targets = np.zeros((1, config.frames_out, 1, layout.coordinates), backend.dtype)
+        self.loss(features, np.zeros(1, np.uint32), targets, BatchSize.of(targets, backend))

@@ -68,20 +68,20 @@ class Decoder:
     def embed(self) -> Tensor:
         """(1, queries, E). One copy serves the batch until cross-attention brings in the signal."""
         width = self.config.width
-        queries = ops.reshape(self.slots, shape=(-1, 1, width))
+        queries = self.slots.reshape(-1, 1, width)
         if self.config.query_per_frame:
-            queries = ops.add(queries, self.times)
-        return ops.reshape(queries, shape=(1, -1, width))
+            queries = queries + self.times
+        return queries.reshape(1, -1, width)
 
     def read_out(self, queries: Tensor) -> Prediction:
         slots, frames = self.config.slots, self.config.frames_out
         of_poses = of_instance = queries
         if self.config.query_per_frame:
-            by_slot = ops.reshape(queries, shape=(-1, slots, frames + 1, self.config.width))
+            by_slot = queries.reshape(-1, slots, frames + 1, self.config.width)
             of_poses = ops.select(by_slot, axis=2, start=0, stop=frames)
             of_instance = ops.select(by_slot, axis=2, start=frames, stop=frames + 1)
-        poses = ops.reshape(self.pose_head(of_poses), shape=(queries.shape[0], slots, frames, -1))
-        return Prediction(poses, ops.reshape(self.confidence_head(of_instance), shape=(-1, slots)))
+        poses = self.pose_head(of_poses).reshape(queries.shape[0], slots, frames, -1)
+        return Prediction(poses, self.confidence_head(of_instance).reshape(-1, slots))
 
     def __call__(self, memory: Tensor, seeds: Array | None) -> Prediction:
         queries = self.embed()

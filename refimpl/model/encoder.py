@@ -64,10 +64,10 @@ class Encoder:
     def embed(self, features: Sequence[Tensor]) -> Tensor:
         """(windows, rows, channels, bands) for each scale, to (windows, tokens, E)."""
         per_scale = [
-            ops.reshape(stem(x), shape=(x.shape[0], -1, self.width))
+            stem(x).reshape(x.shape[0], -1, self.width)
             for stem, x in zip(self.stems, features, strict=True)
         ]
-        return ops.add(ops.concatenate(*per_scale, axis=1), self.positions)
+        return ops.concatenate(*per_scale, axis=1) + self.positions
 
     def __call__(self, features: Sequence[Tensor], seeds: Array | None) -> Tensor:
         tokens = self.embed(features)

@@ -28,7 +28,7 @@ def set_loss(prediction: Prediction, targets: Array, whole: BatchSize | None = N
     whole = whole or BatchSize.of(targets, prediction.poses.backend)
     slots, confidence = match_people(prediction, targets, whole)
     pose = ops.pose_error(prediction.poses, targets=targets, slots=slots, count=whole.coordinates)
-    return ops.add(pose, ops.scale(confidence, by=CONFIDENCE_WEIGHT))
+    return pose + CONFIDENCE_WEIGHT * confidence
 
 
 def match_people(prediction: Prediction, targets: Array, whole: BatchSize) -> tuple[Array, Tensor]:

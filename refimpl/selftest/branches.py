@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any
 
 from ...autograd import Array, Backend, ops
-from ...autograd.ops.choosing import best
 from ...autograd.ops.matching import match
+from ...autograd.ops.rearranging import top_k
 from ...autograd.runtime import Step, record
 from .findings import EXACT, fetch, relative_error
 
@@ -20,7 +20,7 @@ DECIDING: dict[Function, int] = {  # how many of its first arguments decide the 
     ops.linear.definition: 1,  # with a ReLU
     ops.leaky_batch_norm.definition: 1,
     ops.max_pool.definition: 1,
-    best: 1,
+    top_k: 1,
     match: 2,
 }
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...autograd import Array, Backend, Operation, ops
-from ...autograd.ops.choosing import best
 from ...autograd.ops.matching import count_known, match
+from ...autograd.ops.rearranging import top_k
 from ...autograd.optimiser import AdamWSettings, adamw
-from ...autograd.running import follow
+from ...autograd.parameters import update_average
 from ...autograd.runtime import gather
 from ..layout import AMP_LAYOUT
 from ..model.config import ModelConfig
@@ -31,7 +31,7 @@ from .steps import compare_prediction, compare_training
 from .training import SMALL_CONFIG, SMALL_LAYOUT
 
 DType = np.dtype[Any]
-Subject = Operation | Callable[..., Any] | None  # what a kernel stands in for; None for a step
+Subject = Operation | Callable[..., Any] | None  # what a kernel replaces; None for a step
 PAPER = ModelConfig()
 TOKENS, QUERIES, WIDTH = 168, 135, PAPER.width
 PAPER_GROUPINGS = dict(
@@ -54,7 +54,7 @@ class Check(NamedTuple):
 
 
 def checks(dtype: DType) -> Iterator[Check]:
-    for family in (_basics, _linears, _layers, _attentions, _learning, _convolutional, _choosing):
+    for family in (_basics, _linears, _layers, _attentions, _learning, _convolutional, _orders):
         yield from family(dtype)
     yield from _spectrograms()
     yield from _steps()
@@ -202,15 +202,15 @@ def _convolutional(dtype: DType) -> Iterator[Check]:
             settings = {"slope": 0.01, "epsilon": 1e-5, "fixed": fixed}
             yield _operation(f"{kind}, {name}", ops.leaky_batch_norm, *inputs, **settings)
         latest[1, 0] = np.inf
-        yield _check(f"follow, {name}", follow, routines.compare_follow, average, latest)
+        yield _check(f"average, {name}", update_average, routines.compare_average, average, latest)
 
 
-def _choosing(dtype: DType) -> Iterator[Check]:
+def _orders(dtype: DType) -> Iterator[Check]:
     for name, shape, count in [("WiFi", (2, 180, WIDTH), 100), ("odd", (3, 7, 5, 3), 4)]:
         x, scores = normal(shape, dtype), np.round(normal(shape[:2], float), 1)  # with ties
         scores[0, 5] = np.nan
-        yield _check(f"best, {name}", best, routines.compare_best, scores.astype(dtype), count)
-        yield _operation(name, ops.take, x, rows=best(scores, count))
+        yield _check(f"top_k, {name}", top_k, routines.compare_top_k, scores.astype(dtype), count)
+        yield _operation(name, ops.take, x, rows=top_k(scores, count))
         yield _operation(name, ops.swap, x, axis=len(shape) - 3)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...autograd import Array, Backend
-from ...autograd.ops.choosing import best
 from ...autograd.ops.matching import ABSENT, count_known, match, matching_costs
+from ...autograd.ops.rearranging import top_k
 from ...autograd.optimiser import AdamWSettings, adamw
-from ...autograd.running import follow
+from ...autograd.parameters import update_average
 from ...autograd.runtime import gather
 from ..model.loss import CONFIDENCE_WEIGHT
 from .findings import EXACT, Finding, fetch, largest_error, normal, worst
@@ -72,19 +72,19 @@ def compare_gather(backend: Backend, rows: Array, first: Array, count: int) -> I
     yield Finding("result", largest_error(fetch(backend, windows), gather(rows, first, count)), 0)
 
 
-def compare_best(backend: Backend, scores: Array, count: int) -> Iterator[Finding]:
-    rows = backend.implementation(best)(backend.array(scores), count)
-    yield Finding("result", largest_error(fetch(backend, rows), best(widen(scores), count)), 0)
+def compare_top_k(backend: Backend, scores: Array, count: int) -> Iterator[Finding]:
+    rows = backend.implementation(top_k)(backend.array(scores), count)
+    yield Finding("result", largest_error(fetch(backend, rows), top_k(widen(scores), count)), 0)
 
 
-def compare_follow(backend: Backend, average: Array, latest: Array) -> Iterator[Finding]:
+def compare_average(backend: Backend, average: Array, latest: Array) -> Iterator[Finding]:
     """After a sound step, one whose loss is not finite, and one whose gradient is not."""
 
     def followed(backend: Backend) -> Array:
         result = backend.array(average.copy(), backend.master_dtype)
         for step in [(1, 1), (np.nan, 1), (1, np.inf)]:
             given = (backend.array(x, backend.master_dtype) for x in (latest, *step))
-            backend.implementation(follow)(result, *given)
+            backend.implementation(update_average)(result, *given)
         return fetch(backend, result)
 
     yield Finding("result", largest_error(followed(backend), followed(EXACT)), TOLERANCE)

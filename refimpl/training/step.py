@@ -1,8 +1,8 @@
-"""One training step: gather, forward, match, loss, backward, clip, AdamW."""
+"""One training step: forward, loss, backward, clip, update."""
 
 from ...autograd import Array, backward
 from ...autograd.optimiser import AdamW
-from ...autograd.runtime import Step, record, sum_shards
+from ...autograd.runtime import ShardWork, Step, record, sum_shards
 from ..data.feed import Feed
 from ..model.base import PoseModel
 from ..model.loss import BatchSize
@@ -14,24 +14,29 @@ def training_step(model: PoseModel, optimiser: AdamW, feed: Feed) -> Step:
     `schedule` is float64 (learning rate, step number); `seeds` are uint32, one a window. Shapes
     are static and nothing is read back to the host, so a GPU replays it all as one graph.
     """
-    backend = model.backend
-    tied = bool(model.parameters.running)  # batch statistics make the whole batch one item
+    backend, parameters = model.backend, model.parameters
 
     def step(schedule: Array, seeds: Array, *inputs: Array) -> tuple[Array, Array]:
         targets = model.targets(feed.poses(inputs))
         whole = BatchSize.of(targets, backend)
 
-        def learn_from(shard: slice, gradients: Array) -> Array:
-            shard = slice(None) if tied else shard
-            loss = model.loss(feed.features(inputs, shard), seeds[shard], targets[shard], whole)
-            backward(loss, into=model.parameters.views(gradients))
+        def loss_and_gradients(shard: slice, gradients: Array) -> Array:
+            features = feed.features(inputs, shard)
+            loss = model.loss(features, seeds[shard], targets[shard], whole)  # forward and loss
+            backward(loss, into=parameters.views(gradients))
             return loss.data
 
-        loss = backend.implementation(sum_shards)(
-            learn_from, 1 if tied else whole.windows, model.window_size, optimiser.gradients
-        )
-        norm = optimiser.step(loss, schedule)
-        model.parameters.update_averages(loss, norm)
+        loss = _sum_over_batch(loss_and_gradients, model, whole.windows, optimiser.gradients)
+        norm = optimiser.clip_and_update(loss, schedule)
+        parameters.update_averages(loss, norm)
         return loss, norm
 
     return backend.implementation(record)(step)
+
+
+def _sum_over_batch(work: ShardWork, model: PoseModel, windows: int, gradients: Array) -> Array:
+    """The `cpu` device gives each thread a few windows, unless batch norm needs them together."""
+    add_up = model.backend.implementation(sum_shards)
+    if model.parameters.running:
+        return add_up(lambda _, into: work(slice(None), into), 1, model.window_size, gradients)
+    return add_up(work, windows, model.window_size, gradients)

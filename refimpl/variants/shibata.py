@@ -36,7 +36,7 @@ class Convolution:
 
     def __call__(self, x: Tensor, training: bool) -> Tensor:
         x = ops.convolve(x, self.weight, self.bias)
-        moments = {"note": self.moments.note} if training else {"fixed": self.moments.average}
+        moments = {"observe": self.moments.observe} if training else {"fixed": self.moments.average}
         return ops.leaky_batch_norm(
             x, self.gain, self.shift, slope=SLOPE, epsilon=EPSILON, **moments
         )
@@ -74,8 +74,8 @@ class UNet:
 
 def _add_doubled(skip: Tensor, coarser: Tensor) -> Tensor:
     """Each frame of `coarser` is added to two of `skip`."""
-    pairs = ops.reshape(skip, shape=(*coarser.shape[:2], 2, -1))
-    return ops.reshape(ops.add(pairs, coarser), shape=skip.shape)
+    pairs = skip.reshape(*coarser.shape[:2], 2, -1)
+    return (pairs + coarser).reshape(skip.shape)
 
 
 class Shibata(PoseModel):
@@ -114,13 +114,13 @@ class Shibata(PoseModel):
             x = ops.max_pool(stage(x, training), axis=BAND_AXIS)
         x = self.stages[-1](x, training)
         windows, frames = x.shape[:2]
-        x = ops.reshape(x, shape=(windows, frames, 1, -1))  # bands become channels
+        x = x.reshape(windows, frames, 1, -1)  # bands become channels
         x = self.tail(self.unet(x, training), training)
         x = ops.select(x, axis=FRAME_AXIS, start=frames - config.frames_out, stop=frames)
         if config.dropout and training:
             x = ops.dropout(x, rate=config.dropout, seeds=seeds, site=0)
-        poses = ops.reshape(self.pose_head(x), shape=(windows, config.frames_out, config.slots, -1))
-        logits = self.confidence_head(ops.reshape(x, shape=(windows, -1)))
+        poses = self.pose_head(x).reshape(windows, config.frames_out, config.slots, -1)
+        logits = self.confidence_head(x.reshape(windows, -1))
         return Prediction(ops.swap(poses, axis=1), logits)
 
     @property

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...autograd import Array, Scope, Tensor, ops
-from ...autograd.ops.choosing import best
 from ...autograd.ops.matching import match
+from ...autograd.ops.rearranging import top_k
 from ..errors import UserError
 from ..layout import Layout
 from ..model.base import MOST_TOKENS, PoseModel
@@ -49,7 +49,7 @@ class Score:
         self.linear.bias.data -= math.log(rivals)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return ops.reshape(self.linear(x), shape=x.shape[:2])
+        return self.linear(x).reshape(x.shape[:2])
 
 
 class DecoderLayer:
@@ -125,37 +125,36 @@ class Yan(PoseModel):
 
     def layers(self, features: Tensor, seeds: Array | None) -> Layers:
         windows, frames, width = features.shape[0], self.config.frames_out, self.config.width
-        tokens = ops.reshape(self.stem(features), shape=(windows, -1, width))
-        tokens = ops.add(tokens, self.positions)
+        tokens = self.stem(features).reshape(windows, -1, width) + self.positions
         for encoder_layer in self.encoder:
             tokens = encoder_layer(tokens, seeds)
 
         def as_poses(x: Tensor) -> Tensor:
-            return ops.reshape(x, shape=(windows, -1, frames, self.layout.coordinates))
+            return x.reshape(windows, -1, frames, self.layout.coordinates)
 
         proposers = ops.concatenate(*[tokens] * self.repeats, axis=1)
         scored = [Prediction(as_poses(self.proposal(proposers)), self.proposal_score(proposers))]
         (poses, _), queries = self._choose(scored[0], proposers, self.ranks.shape[0])
-        queries = ops.add(queries, self.ranks)
+        queries = queries + self.ranks
         for layer, score in zip(self.pose_decoder, self.scores, strict=True):
             queries = layer(queries, tokens, seeds)
-            poses = ops.add(_detached(poses), as_poses(layer.offsets(queries)))
+            poses = _detached(poses) + as_poses(layer.offsets(queries))
             scored.append(Prediction(poses, score(queries)))
 
         chosen, queries = self._choose(scored[-1], queries, self.config.slots)
-        queries = ops.add(ops.reshape(queries, shape=(windows, -1, 1, width)), self.joints)
+        queries = queries.reshape(windows, -1, 1, width) + self.joints
         by_joint = (*queries.shape[:3], frames, 3)
-        queries, poses, refined = ops.reshape(queries, shape=(windows, -1, width)), chosen.poses, []
+        queries, poses, refined = queries.reshape(windows, -1, width), chosen.poses, []
         for layer in self.joint_decoder:
             queries = layer(queries, tokens, seeds)
-            offsets = ops.swap(ops.reshape(layer.offsets(queries), shape=by_joint), axis=2)
-            poses = ops.add(_detached(poses), as_poses(offsets))
+            offsets = ops.swap(layer.offsets(queries).reshape(by_joint), axis=2)
+            poses = _detached(poses) + as_poses(offsets)
             refined.append(poses)
         return Layers(scored, chosen, refined)
 
     def _choose(self, among: Prediction, states: Tensor, count: int) -> tuple[Prediction, Tensor]:
         """The `count` most confident, and the states that they were read from."""
-        rows = self.backend.implementation(best)(among.logits.data, count)
+        rows = self.backend.implementation(top_k)(among.logits.data, count)
         poses, logits, states = (ops.take(x, rows=rows) for x in (*among, states))
         return Prediction(poses, logits), states
 
@@ -183,10 +182,7 @@ class Yan(PoseModel):
         pose += [
             ops.pose_error(x, targets=targets, slots=slots, count=count) for x in layers.refined
         ]
-        return ops.add(
-            ops.scale(reduce(ops.add, pose), by=pose_weight),
-            ops.scale(reduce(ops.add, focal), by=FOCAL_WEIGHT),
-        )
+        return pose_weight * reduce(ops.add, pose) + FOCAL_WEIGHT * reduce(ops.add, focal)
 
     @property
     def window_size(self) -> int:
@@ -201,5 +197,5 @@ class Yan(PoseModel):
 
 
 def _detached(x: Tensor) -> Tensor:
-    """A layer learns to mend the pose that it is given; no gradient goes back through that pose."""
+    """A layer learns to correct the pose that it is given, and sends no gradient back to it."""
     return Tensor(x.data, x.backend)

@@ -1,15 +1,12 @@
 """One harness for all operations. Each needs an entry in CASES: its inputs and its settings."""
 
-import importlib
-import pkgutil
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
+from hypothesis.extra.numpy import array_shapes, basic_indices, mutually_broadcastable_shapes
 
-from soundmhpe.autograd import Operation, Tensor, gradcheck, gradients, ops
+from soundmhpe.autograd import Operation, Tensor, gradcheck, gradients, ops, tensor
 from soundmhpe.autograd.ops.matching import ABSENT, count_known
 
 
@@ -174,11 +171,50 @@ def swap(s):
     return [x], {"axis": s.size(0, x.ndim - 2)}
 
 
+def one(s):
+    return [s.array(*s.shape())], {}
+
+
+def positive(s):
+    return [np.asarray(np.exp(s.array(*s.shape()) / 2))], {}
+
+
+def divide(s):
+    (a, b), _ = broadcast_pair(s)
+    return [a, np.asarray(np.exp(b / 2))], {}
+
+
+def matmul(s):
+    shapes = s.draw(mutually_broadcastable_shapes(signature=np.matmul.signature, max_side=3))
+    return [s.array(*shape) for shape in shapes.input_shapes], {}
+
+
+def along_an_axis(s, **settings):
+    x = s.array(*s.shape(1))
+    return [x], {"axis": s.size(-x.ndim, x.ndim - 1), **settings}
+
+
+def index(s):
+    x = s.array(*s.shape(1))
+    return [x], {"where": s.either(s.draw(basic_indices(x.shape)), [0, 0, -1])}
+
+
 CASES = {
+    "divide": divide,
+    "power": lambda s: (positive(s)[0], {"exponent": s.either(0, 2, np.float64(-0.5))}),
+    "matmul": matmul,
+    "sum_along": lambda s: along_an_axis(s, keepdims=s.either(False, True)),
+    "transpose": one,
+    "index": index,
+    "relu": one,
+    "exp": one,
+    "log": positive,
+    "softmax": along_an_axis,
+    "stft": lambda s: ([s.array(*s.shape(0, 1), s.size(7, 15))], {"window": s.size(4, 7)}),
     "add": broadcast_pair,
     "multiply": broadcast_pair,
     "scale": lambda s: ([s.array(*s.shape())], {"by": s.either(-0.5, 3, np.float64(0.1))}),
-    "total": lambda s: ([s.array(*s.shape())], {}),
+    "total": one,
     "reshape": reshape,
     "select": select,
     "concatenate": concatenate,
@@ -201,22 +237,18 @@ CASES = {
 }
 
 
+OPERATIONS = {k: x for k, x in (vars(tensor) | vars(ops)).items() if isinstance(x, Operation)}
+
+
 def test_no_operation_is_missing():
-    modules = pkgutil.iter_modules(ops.__path__, f"{ops.__name__}.")
-    defined = {
-        name
-        for module in modules
-        for name, value in vars(importlib.import_module(module.name)).items()
-        if isinstance(value, Operation)
-    }
-    assert defined == set(CASES)
+    assert OPERATIONS.keys() == CASES.keys()
 
 
 @pytest.mark.parametrize("name", CASES)
 @given(data=st.data())
 def test_gradient(name, data):
     inputs, settings = CASES[name](Source(data, np.float64))
-    gradcheck(lambda *tensors: getattr(ops, name)(*tensors, **settings), inputs)
+    gradcheck(lambda *tensors: OPERATIONS[name](*tensors, **settings), inputs)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -225,7 +257,7 @@ def test_gradient(name, data):
 def test_dtype_and_freedom_from_mutation(name, dtype, data):
     source = Source(data, dtype)
     inputs, settings = CASES[name](source)
-    definition = getattr(ops, name).definition
+    definition = OPERATIONS[name].definition
     # Results may be views, as reshape's is. That is harmless as long as nothing writes to an
     # array that it did not make, and a write to any of these raises.
     freeze(*inputs, *settings.values())
@@ -239,7 +271,7 @@ def test_dtype_and_freedom_from_mutation(name, dtype, data):
 
     # Nor may a later call disturb an earlier one, as a reused scratch array would.
     before = [np.copy(array) for array in (result, *parts)]
-    definition(*(source.array(*x.shape) for x in inputs), **settings)[1](2 * seed)
+    definition(*(np.abs(source.array(*x.shape)) for x in inputs), **settings)[1](2 * seed)
     assert all(map(np.array_equal, before, (result, *parts)))
     assert all(map(np.array_equal, before[1:], backward(seed)))
 
@@ -250,7 +282,7 @@ def test_the_gradients_handed_out_alias_nothing(name, data):
     source = Source(data, np.float32)
     inputs, settings = CASES[name](source)
     leaves = [Tensor(x, requires_grad=True) for x in inputs]
-    output = getattr(ops, name)(*leaves, **settings)
+    output = OPERATIONS[name](*leaves, **settings)
     seed = source.array(*output.shape)
     freeze(*inputs, output.data, seed)
     found = gradients(output, leaves, seed)

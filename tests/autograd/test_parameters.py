@@ -89,7 +89,7 @@ def with_an_average():
 
 def test_an_average_goes_a_tenth_of_the_way_to_each_finite_measurement():
     parameters, running = with_an_average()
-    running.note(np.array([11, np.nan, -7]))
+    running.observe(np.array([11, np.nan, -7]))
     parameters.update_averages(np.array(1.0), np.array(1.0))
     assert parameters.averages()["norm.moments"] == pytest.approx([2, 2, 2])
     assert running.average.dtype == np.float32
@@ -98,7 +98,7 @@ def test_an_average_goes_a_tenth_of_the_way_to_each_finite_measurement():
 @pytest.mark.parametrize(("loss", "norm"), [(np.nan, 1), (1, np.inf)])
 def test_a_failed_step_moves_no_average(loss, norm):
     parameters, running = with_an_average()
-    running.note(np.zeros(3))
+    running.observe(np.zeros(3))
     parameters.update_averages(np.array(loss), np.array(norm))
     assert running.average.tolist() == [1, 2, 3]
 

@@ -109,7 +109,7 @@ def test_activations_are_freed_without_the_cycle_collector(ending):
     assert activation() is None
 
 
-def test_a_backends_kernel_stands_in_for_its_definition_alone():
+def test_a_backends_kernel_replaces_its_definition_alone():
     kernels = {ops.add.definition: lambda a, b: (a - b, lambda dy: (dy, -dy))}
     backend = Backend("odd", np.dtype(float), kernels=kernels)
     a, b = (Tensor(np.array(value), backend, requires_grad=True) for value in (5.0, 3.0))
@@ -128,12 +128,34 @@ def test_the_seed_has_the_outputs_type_and_gradients_at_least_float32(dtype, sum
     assert seeds[0].dtype == dtype
 
 
-def test_an_operation_that_forgets_a_gradient_is_an_error():
-    x, y = leaf([1]), leaf([2])
-    forgetful = Operation(lambda a, b: (a + b, lambda dy: (dy,)))
-    with pytest.raises(ValueError, match="shorter"):
-        gradients(forgetful(x, y), [x, y])
+@pytest.mark.parametrize(
+    "returned",
+    [
+        lambda dy: (dy,),
+        lambda dy: (dy, dy, dy),
+        lambda dy: (dy, None),
+        lambda dy: dy,  # which has two rows
+        lambda dy: (dy, dy.T),
+        lambda dy: (dy[0], dy),
+        lambda dy: (dy[:1], dy),
+        lambda dy: (dy, dy.reshape(2, 3, 1)),
+    ],
+)
+def test_a_backward_that_returns_the_wrong_gradients_is_named(returned):
+    @Operation
+    def faulty(a, b):
+        return a + b, returned
+
+    x, y = leaf(np.ones((2, 3))), leaf(np.ones((2, 3)))
+    with pytest.raises(ValueError, match="faulty"):
+        gradients(faulty(x, y) * 2, [x, y])
+
+
+def test_a_seed_of_another_shape_is_refused():
+    x = leaf(np.ones((2, 3)))
+    with pytest.raises(ValueError, match="seed"):
+        gradients(x * 2, [x], np.ones((3, 2)))
 
 
 def test_an_operation_keeps_its_definitions_docstring():
-    assert Operation(ops.total.definition).__doc__ == "The sum of all elements."
+    assert ops.linear.__doc__ and ops.linear.__doc__ == ops.linear.definition.__doc__

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from soundmhpe.autograd import Tensor, gradients, ops
-from soundmhpe.autograd.ops.choosing import best
+from soundmhpe.autograd.ops.rearranging import top_k
 
 
 @pytest.fixture
@@ -106,7 +106,7 @@ def test_best_puts_nan_first_and_keeps_ties_in_order():
     scores = np.random.default_rng(0).integers(3, size=(1, 100)).astype(float)
     scores[0, 70] = np.nan
     expected = [70, *(at for score in (2, 1, 0) for at in range(100) if scores[0, at] == score)]
-    assert best(scores, 100).tolist() == [expected]
+    assert top_k(scores, 100).tolist() == [expected]
 
 
 def test_max_pool_gives_a_ties_gradient_to_the_first():
@@ -116,7 +116,7 @@ def test_max_pool_gives_a_ties_gradient_to_the_first():
 
 def test_leaky_batch_norm_notes_moments_that_are_summed_in_float64():
     x, noted = np.full((100_000, 2), [0.1, -1], np.float32), []
-    ops.leaky_batch_norm(*map(Tensor, (x, x[0], x[0])), slope=0.5, epsilon=1, note=noted.append)
+    ops.leaky_batch_norm(*map(Tensor, (x, x[0], x[0])), slope=0.5, epsilon=1, observe=noted.append)
     assert np.array_equal(noted, np.float32([[[0.1, -0.5], [0, 0]]]))
 
 

@@ -40,7 +40,7 @@ FAULTS = [
     Fault("cuda/optimiser.cu", "dropped term", " + value * weight_decay", "", ADAMW),
     Fault("cuda/optimiser.cu", "wrong stride",
           "pack += gridDim.x * blockDim.x", "pack += blockDim.x", ADAMW),
-    Fault("cuda/losses.cu", "wrong sign", "expf(-fabsf(logit))", "expf(fabsf(logit))",
+    Fault("cuda/common.cuh", "wrong sign", "expf(-fabsf(x))", "expf(fabsf(x))",
           "learning losses"),
     Fault("cuda/spectral.cu", "wrong stride",
           "track * sizes.samples", "track * sizes.frames * sizes.window", "operations log_mel"),

@@ -185,7 +185,7 @@ def test_every_kernel_of_the_gpu_has_a_check():
     subjects = {check.subject for check in by_name(backend.dtype).values()}
     covered = {s.definition if isinstance(s, Operation) else s for s in subjects}
     left = {definition.__name__ for definition in backend.kernels.keys() - covered}
-    without_arithmetic = {"reshape", "to_host", "fits", "record", "map_shards", "sum_shards"}
+    without_arithmetic = {"reshape", "to_host", "fits", "record", "sum_shards"}
     assert left == without_arithmetic | {"full", "accumulate"}  # every backward pass uses these
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from ....autograd import Array, Operation, Tensor, ops
+from ....autograd import Array, Operation, Tensor
 from ....autograd.tensor import Result
 from ...model.layers import AddNorm
 from ...model.network import SoundMHPE
@@ -41,7 +41,8 @@ def layer(
         result: Tensor = changed(x, *memory, None)
         return result
     changed.norm = lambda x, branch, seeds: branch
-    return ops.add(x, changed(normalise(original.norm, x), *memory, None))
+    branch: Tensor = changed(normalise(original.norm, x), *memory, None)
+    return x + branch
 
 
 def normalise(norm: AddNorm, x: Tensor) -> Tensor:

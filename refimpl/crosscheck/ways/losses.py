@@ -61,15 +61,15 @@ def confidence_loss(
         return _entropy(way, logits, slots.data)
     frames = _match_frames(poses.data, logits.data, model.targets(truth.data))
     terms = [_entropy(way, logits, matched) for matched in frames]
-    return ops.scale(reduce(ops.add, terms), by=1 / len(terms))
+    return 1 / len(terms) * reduce(ops.add, terms)
 
 
 def loss(way: Conventions, pose: Tensor, confidence: Tensor) -> Tensor:
     if way.lambda_on == "pose":
-        pose = ops.scale(pose, by=CONFIDENCE_WEIGHT)
+        pose = CONFIDENCE_WEIGHT * pose
     elif way.lambda_on == "confidence":
-        confidence = ops.scale(confidence, by=CONFIDENCE_WEIGHT)
-    return ops.add(pose, confidence)
+        confidence = CONFIDENCE_WEIGHT * confidence
+    return pose + confidence
 
 
 def _cost_weight(way: Conventions) -> float:

@@ -20,7 +20,7 @@ def tokens(model: SoundMHPE, way: Conventions, *features: Tensor) -> Tensor:
 def queries(model: SoundMHPE, way: Conventions, audio: Tensor) -> Tensor:
     batch = Tensor(np.zeros_like(audio.data[:, :1, :1]), audio.backend)
     order = _query_order(model, way, instance_first=way.instance_query == "first-moved")
-    return _permute(ops.add(batch, model.decoder.embed()), order=order)
+    return _permute(batch + model.decoder.embed(), order=order)
 
 
 def head(model: SoundMHPE, name: str, way: Conventions, x: Tensor) -> Tensor:

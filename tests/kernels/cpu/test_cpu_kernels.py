@@ -131,7 +131,7 @@ def test_product(seed, turn, plus):
     factors = (x.T.copy() if name in turn else x for name, x in (("a", a), ("b", b)))
     with pytest.MonkeyPatch.context() as patch, blas.one_thread():
         patch.setattr(blas, "FAST_WHEN_SMALL", seed % 3 > 0)
-        product(*factors, out, added, turn=turn, relu=relu)
+        product(*factors, out, added, transpose=turn, relu=relu)
     np.testing.assert_allclose(out, expected, rtol=0, atol=2e-4)
 
 

@@ -7,7 +7,6 @@ import numba
 import numpy as np
 import pytest
 
-from soundmhpe.kernels.compiling import cached_jit
 from soundmhpe.kernels.cpu import blas, cpu_backend, spin, team, threads
 from soundmhpe.refimpl import ModelConfig, Predictor, SoundMHPE
 
@@ -62,10 +61,3 @@ def test_a_teams_work_does_not_wait_for_the_pool_and_an_error_dismisses_it():
     with pytest.raises(KeyError):
         threads.map_shards(work, 1, 100)
     assert len(threads.in_parallel(lambda part: part, 9, 1, 1)) == 3
-
-
-def test_a_kernel_is_compiled_even_where_it_cannot_be_cached():
-    homeless = eval("lambda x: x + 1")  # it has no file for a cache to lie beside
-    with pytest.raises(RuntimeError, match="cannot cache"):
-        numba.njit(cache=True)(homeless)
-    assert cached_jit(homeless)(1) == 2

@@ -9,8 +9,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from soundmhpe.autograd import Tensor, ops, runtime
-from soundmhpe.autograd.ops.choosing import best
 from soundmhpe.autograd.ops.matching import ABSENT
+from soundmhpe.autograd.ops.rearranging import top_k
 from soundmhpe.refimpl.selftest.baselines import (
     BASELINE_LAYOUT,
     BASELINES,
@@ -19,7 +19,7 @@ from soundmhpe.refimpl.selftest.baselines import (
 )
 from soundmhpe.refimpl.selftest.findings import fetch, normal
 from soundmhpe.refimpl.selftest.operations import LOG_MEL_TOLERANCE
-from soundmhpe.refimpl.selftest.routines import compare_best, compare_follow
+from soundmhpe.refimpl.selftest.routines import compare_average, compare_top_k
 from soundmhpe.refimpl.selftest.training import Training, random_data
 
 few = settings(max_examples=10)
@@ -56,7 +56,7 @@ def test_a_variance_is_not_lost_beside_a_large_mean(float32):
 
 
 def test_follow(float32):
-    assert_passed(compare_follow(float32, *normals(np.float32, (2, 150), (2, 150))))
+    assert_passed(compare_average(float32, *normals(np.float32, (2, 150), (2, 150))))
 
 
 @few
@@ -66,8 +66,8 @@ def test_pooling_and_rearranging(backend, shape, axis):
     check(backend, ops.max_pool, np.concatenate([x, -x], axis), axis=axis)
     check(backend, ops.swap, x, axis=axis)
     scores = x.reshape(len(x), -1)
-    assert_passed(compare_best(backend, scores, axis + 1))
-    check(backend, ops.take, x, rows=best(normal(shape[:2], float), axis + 1))
+    assert_passed(compare_top_k(backend, scores, axis + 1))
+    check(backend, ops.take, x, rows=top_k(normal(shape[:2], float), axis + 1))
 
 
 @pytest.mark.parametrize("count", [1, 40])

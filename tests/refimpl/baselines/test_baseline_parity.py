@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from soundmhpe.autograd import Tensor, gradients, ops
-from soundmhpe.autograd.ops.choosing import best
 from soundmhpe.autograd.ops.matching import ABSENT
+from soundmhpe.autograd.ops.rearranging import top_k
 from soundmhpe.autograd.optimiser import AdamW, AdamWSettings
 from soundmhpe.refimpl import Layout, ModelConfig, Predictor, Scale, Skeleton
 from soundmhpe.refimpl.data.feed import Feed
@@ -65,7 +65,7 @@ def test_pooling_and_rearranging():
     assert_agrees(ops.swap, lambda x: x.transpose(1, 2), [(2, 3, 4, 5)], axis=1)
     scores = normal((3, 7), float)
     top = torch.tensor(scores).topk(4).indices[..., None]
-    assert_agrees(ops.take, lambda x: x.take_along_dim(top, 1), [(3, 7, 5)], rows=best(scores, 4))
+    assert_agrees(ops.take, lambda x: x.take_along_dim(top, 1), [(3, 7, 5)], rows=top_k(scores, 4))
 
 
 @pytest.mark.parametrize(("count", "people"), [(15, 3), (1, 1)])

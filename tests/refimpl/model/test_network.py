@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from soundmhpe import refimpl
 from soundmhpe.autograd import REFERENCE, Tensor, backward, ops
 from soundmhpe.refimpl.devices import open_device
 from soundmhpe.refimpl.errors import UserError
@@ -243,7 +244,12 @@ def test_prediction_keeps_no_graph_and_leaves_the_model_trainable():
 
 
 def test_importing_the_model_loads_nothing_heavy(tmp_path):
-    code = "import sys, soundmhpe.refimpl.model.network; print(*sys.modules)"
+    code = "import sys; from soundmhpe.refimpl import SoundMHPE; SoundMHPE(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
     assert "soundmhpe.refimpl.model.network" in loaded
-    assert not {"numba", "cupy", "torch", "matplotlib"} & set(loaded)
+    assert not {"numba", "soundfile", "matplotlib", "cupy", "torch"} & set(loaded)
+
+
+def test_every_public_name_loads():
+    assert "SoundMHPE" in dir(refimpl) and all(hasattr(refimpl, name) for name in dir(refimpl))
+    assert not hasattr(refimpl, "nothing")

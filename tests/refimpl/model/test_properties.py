@@ -156,7 +156,7 @@ def test_the_model_can_overfit_one_batch(random):
         loss = set_loss(forward(model, features), targets)
         optimiser.gradients.fill(0)
         backward(loss, model.parameters.views(optimiser.gradients))
-        optimiser.step(loss.data, np.array([rate, number]))
+        optimiser.clip_and_update(loss.data, np.array([rate, number]))
         losses.append(loss.data)
     assert losses[0] > 1
     assert losses[-1] < 0.01

@@ -8,7 +8,7 @@ from toy import CONFIG, toy_data
 
 from soundmhpe import refimpl
 from soundmhpe.autograd import Tensor, ops
-from soundmhpe.autograd.ops.distance import SOFTENING
+from soundmhpe.autograd.ops.losses import SOFTENING
 from soundmhpe.refimpl.features.echoes import FLOOR, LEAD, TAPS_PER_BIN, echoes_and_bass
 from soundmhpe.refimpl.simulate.sound import Conditions, impulse_response, record
 from soundmhpe.refimpl.simulate.spheres import RADII, Spheres

@@ -11,13 +11,13 @@ from .gpu import Gpu, Module
 
 
 def _kernels(gpu: Gpu, x: Array, width: int) -> Module:
-    return gpu.module("choosing", Real=x.dtype, PACK=gpu.pack([x], width))
+    return gpu.module("rearranging", Real=x.dtype, PACK=gpu.pack([x], width))
 
 
-def best(gpu: Gpu, scores: Array, count: int) -> Array:
+def top_k(gpu: Gpu, scores: Array, count: int) -> Array:
     windows, rows = scores.shape
     chosen = gpu.empty((windows, min(count, rows)), np.int32)
-    _kernels(gpu, scores, 1).each_pack("best", scores.size, chosen, scores, rows, chosen.shape[1])
+    _kernels(gpu, scores, 1).each_pack("top_k", scores.size, chosen, scores, rows, chosen.shape[1])
     return chosen
 
 

@@ -1,12 +1,27 @@
-"""Putting a window's rows in another order."""
+"""Slicing, joining and reordering, in the narrow forms for which a GPU has kernels."""
+
+from typing import Any
 
 import numpy as np
 
 from ..backend import Array
-from ..tensor import Operation, Result
+from ..tensor import Backward, Operation, Result
 
 
-def best(scores: Array, count: int) -> Array:
+@Operation
+def select(x: Array, *, axis: int, start: int, stop: int) -> Result:
+    """The slice `start:stop` along one axis."""
+    where = (slice(None),) * (axis % x.ndim) + (slice(start, stop),)
+    return x[where].copy(), _scatter(x, where)
+
+
+@Operation
+def concatenate(*parts: Array, axis: int) -> Result:
+    ends = np.cumsum([part.shape[axis] for part in parts])
+    return np.concatenate(parts, axis), lambda dy: np.split(dy, ends[:-1], axis)
+
+
+def top_k(scores: Array, count: int) -> Array:
     """(windows, count) int32: where each window's highest scores are, from the highest down.
 
     In a tie the earlier comes first. A NaN counts as infinite, so that it is not hidden.
@@ -19,13 +34,18 @@ def best(scores: Array, count: int) -> Array:
 def take(x: Array, *, rows: Array) -> Result:
     """From (windows, rows, ...), each window's own `rows` (windows, count), none of them twice."""
     where = np.arange(len(x))[:, None], rows
+    return x[where], _scatter(x, where)
+
+
+def _scatter(x: Array, where: Any) -> Backward:
+    """The backward pass of `x[where]`, if that picks nothing twice."""
 
     def backward(dy: Array) -> tuple[Array]:
         dx = np.zeros_like(x)
         dx[where] = dy
         return (dx,)
 
-    return x[where], backward
+    return backward
 
 
 @Operation

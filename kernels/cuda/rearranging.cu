@@ -4,7 +4,7 @@
 DEVICE float key(const Real* score) { return isnan(get(score)) ? INF : get(score); }
 
 // A thread for each score counts those that come before it. With PACK = 1.
-KERNEL best(int size, int* chosen, const Real* scores, int rows, int count) {
+KERNEL top_k(int size, int* chosen, const Real* scores, int rows, int count) {
     const int at = thread_index(), window = at / rows, row = at % rows;
     if (at >= size) return;
     const float own = key(scores + at);
