@@ -2,18 +2,18 @@
 
 Each contender runs in its own process, on the same inputs, precision and threads. A peer's mode
 must give our numbers before it is timed. Progress goes to standard error. The exit status is 1
-if a contender crashed or disagreed; a missed target is only marked in the table.
+if a contender crashed or disagreed.
 """
 
 import argparse
 import json
 import os
 import sys
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from measure import Bench
-from report import machine, markdown
+from report import Line, machine, markdown
 from rows import MODES, cpu_rows, gpu_rows
 from workload import PEOPLE, Workload
 
@@ -42,14 +42,9 @@ def make_parser() -> argparse.ArgumentParser:
     add("--device", choices=["cpu", "gpu"], default="cpu")
     add("--precision", choices=["bf16", "float32"], help="default: bf16 on a GPU, else float32")
     add("--only", nargs="+", metavar="ROW", help="on a CPU {}; on a GPU {}".format(*names))
-    add(
-        "--modes",
-        nargs="*",
-        choices=[*MODES, "all"],
-        default=[word for word in MODES if word != "tuned"],
-        metavar="MODE",
-        help="try only these, or `all`; default: all but tuned, which takes minutes for each row",
-    )
+    usual = [word for word in MODES if word != "tuned"]
+    modes = "try only these, or `all`; default: all but tuned, which takes minutes for each row"
+    add("--modes", nargs="*", choices=[*MODES, "all"], default=usual, metavar="MODE", help=modes)
     add("--json", type=Path, metavar="FILE", help="also write the numbers here")
     add("--batch", type=positive, default=32)
     add("--width", type=positive, default=ModelConfig.width, help="the FFN is 4 times as wide")
@@ -93,16 +88,16 @@ def main() -> int:
         parser.error(f"there is no row {min(unknown)!r}: use {', '.join(rows)}")
 
     words = list(MODES) if "all" in options.modes else options.modes
-    bench = Bench(words, options.rounds, notes=machine(options.device, threads))
-    bench.notes["Model"] = f"width {config.width}, {precision}, up to {PEOPLE} people"
-    bench.notes["PyTorch's modes open to the search"] = ", ".join(words) or "none"
+    bench, notes = Bench(words, options.rounds), machine(options.device, threads)
+    notes["Model"] = f"width {config.width}, {precision}, up to {PEOPLE} people"
+    notes["PyTorch's modes open to the search"] = ", ".join(words) or "none"
     lines = []
     for name in options.only or rows:
         lines += bench.measure(rows[name])
         if options.json:  # after every row, so that a run cut short leaves what it has
-            found = {"lines": list(map(asdict, lines)), "notes": bench.notes}
+            found = {"lines": list(map(Line._asdict, lines)), "notes": notes}
             options.json.write_text(json.dumps({**found, "failures": bench.failures}, indent=2))
-    print(markdown(lines, bench.notes, bench.failures))
+    print(markdown(lines, notes, bench.failures))
     return 1 if bench.failures else 0
 
 

@@ -2,23 +2,25 @@
 
 import math
 import os
-import subprocess
+import pkgutil
+import re
+import resource
 import sys
 import time
 from collections.abc import Iterable
-from contextlib import suppress
-from multiprocessing import Pipe
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
-from side import Mode
-from workload import Workload
+from workload import Mode, Side, Workload
 
 from soundmhpe.autograd import Array
 
-OURS, PYTORCH, NUMPY = "ours:Ours", "torch_peer:PyTorch", "numpy_peer:NumPy"
-HERE = Path(__file__).resolve().parent
+sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))  # for the PyTorch port
+OURS, PYTORCH, LIBROSA = "ours:Ours", "torch_peer:PyTorch", "librosa_peer:Librosa"
 TURN_SECONDS = 0.2
 PAUSE_SECONDS = 0.1  # for the last contender's threads to stop spinning
 
@@ -33,52 +35,64 @@ class Failure(Exception):
     """A contender crashed, or gave other numbers than ours."""
 
 
-class Contender:
+class Worker:
+    """A contender's half in its own process."""
+
+    def start(self, library: str, job: str, workload: Workload, mode: Mode) -> list[list[Array]]:
+        """The results of two calls: the second shows a step's update, and a graph's replay."""
+        os.dup2(2, 1)  # standard output is for the table
+        self.side: Side = pkgutil.resolve_name(library)(workload, mode)
+        self.free = self.side.free_gpu_memory() if workload.device == "gpu" else None
+        self.job = getattr(self.side, job)()
+        return [self._results(), self._results()]
+
+    def seconds(self, calls: int) -> float:
+        self.side.wait()
+        start = time.perf_counter()
+        for _ in range(calls):
+            self.job()
+        self.side.wait()
+        return (time.perf_counter() - start) / calls
+
+    def peak_bytes(self) -> int:
+        if self.free is not None:
+            return self.free - self.side.free_gpu_memory()
+        if sys.platform != "linux":
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        # Here ru_maxrss would start from the parent's size.
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    def _results(self) -> list[Array]:
+        arrays = self.job()
+        self.side.wait()
+        return [self.side.fetch(array) for array in arrays]
+
+
+_worker = Worker()
+
+
+def _call(method: str, *arguments: object) -> Any:
+    return getattr(_worker, method)(*arguments)
+
+
+class Contender(ProcessPoolExecutor):
     def __init__(
-        self,
-        library: str,
-        job: str,
-        workload: Workload,
-        mode: Mode = frozenset(),
-        *,
-        tune_allocator: bool = True,
+        self, library: str, job: str, workload: Workload, mode: Mode, tune_allocator: bool = True
     ) -> None:
-        self.mode = mode
-        self.name = " ".join([library.split(":")[1], *sorted(mode)])
-        environment = os.environ | (TUNED_ALLOCATOR if tune_allocator and library != OURS else {})
-        paths = [str(HERE.parent / "examples"), os.environ.get("PYTHONPATH")]
-        self._connection, theirs = Pipe()
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, HERE / "worker.py", str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                env=environment | {"PYTHONPATH": os.pathsep.join(filter(None, paths))},
-                stdout=sys.__stderr__,
-            )
-        self._connection.send((library, job, workload, mode))
-        self.results: list[list[Array]] = self.ask("results")
+        super().__init__(1, get_context("spawn"))
+        self.mode, self.name = mode, " ".join([library.split(":")[1], *sorted(mode)])
+        with patch.dict(os.environ, TUNED_ALLOCATOR if tune_allocator and library != OURS else {}):
+            self.results: list[list[Array]] = self.ask("start", library, job, workload, mode)
         self.ask("seconds", 1)  # some compilers record their graphs only on the third call
         self.calls = math.ceil(TURN_SECONDS / self.ask("seconds", 1))
 
-    def ask(self, *request: object) -> Any:
+    def ask(self, method: str, *arguments: object) -> Any:
+        """Call a method of the `Worker`."""
         try:
-            self._connection.send(request)
-            return self._connection.recv()
-        except (EOFError, ConnectionError):
-            self.close()
-            raise Failure(f"{self.name} ended with status {self._process.returncode}") from None
-
-    def close(self) -> None:
-        with suppress(OSError):
-            self._connection.send(None)
-        self._connection.close()
-        self._process.wait()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
+            return self.submit(_call, method, *arguments).result()
+        except Exception as error:
+            self.shutdown()
+            raise Failure(f"{self.name} ended with {type(error).__name__}: {error}") from error
 
 
 def race(contenders: Iterable[Contender], rounds: int) -> dict[Contender, Array]:
@@ -91,13 +105,11 @@ def race(contenders: Iterable[Contender], rounds: int) -> dict[Contender, Array]
     return {contender: np.array(seconds) for contender, seconds in times.items()}
 
 
-def relative_error(found: Array, expected: Array) -> float:
-    if found.shape != expected.shape:
-        return math.inf
-    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
-
-
 def disagreement(found: list[list[Array]], expected: list[list[Array]]) -> float:
     """The worst relative error in two contenders' results; NaN if either holds one."""
-    calls = zip(found, expected, strict=True)
-    return float(np.max([relative_error(*p) for call in calls for p in zip(*call, strict=True)]))
+    errors = [
+        np.linalg.norm(a - b) / np.linalg.norm(b) if a.shape == b.shape else math.inf
+        for call in zip(found, expected, strict=True)
+        for a, b in zip(*call, strict=True)
+    ]
+    return float(np.max(errors))

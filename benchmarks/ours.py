@@ -1,31 +1,25 @@
 """Our side, through the calls that users make."""
 
-import subprocess
-import sysconfig
 from functools import cached_property
 from importlib import import_module
 from itertools import count, cycle
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from side import Job, Side
-from workload import LEARNING_RATE
+from workload import LEARNING_RATE, Job, Side
 
 from soundmhpe import refimpl
-from soundmhpe.autograd import Array, Backend, Tensor, gradients, ops
+from soundmhpe.autograd import Array, Backend, Tensor
 from soundmhpe.autograd.optimiser import AdamW, AdamWSettings
 from soundmhpe.autograd.runtime import to_host
 from soundmhpe.refimpl.data.feed import Feed
-from soundmhpe.refimpl.devices import open_device
-from soundmhpe.refimpl.model.inference import Predictor
 from soundmhpe.refimpl.training.step import training_step
 
 
 class Ours(Side):
     @cached_property
     def backend(self) -> Backend:
-        return open_device(self.workload.device, self.workload.precision)
+        return refimpl.open_device(self.workload.device, self.workload.precision)
 
     def wait(self) -> None:
         if self.workload.device == "gpu":
@@ -50,12 +44,12 @@ class Ours(Side):
         )
 
     def forward(self) -> Job:
-        predict = Predictor.from_features(self.workload.model(self.backend))
+        predict = refimpl.Predictor.from_features(self.workload.model(self.backend))
         features = self.workload.features()
         return lambda: predict(*features)
 
     def waveform(self) -> Job:
-        predict = Predictor.from_audio(self.workload.model(self.backend))
+        predict = refimpl.Predictor.from_audio(self.workload.model(self.backend))
         audio = self.workload.waveforms()
         return lambda: predict(audio)
 
@@ -66,18 +60,3 @@ class Ours(Side):
         model = self.workload.model(self.backend)
         resident = Tensor(self.backend.array(audio[None]), self.backend)
         return lambda: [x.data[0] for x in model.front_end(resident)]
-
-    def kernels(self) -> Job:
-        backend, results = self.backend, []
-        for operation, inputs, gradient, settings in self.workload.kernels().values():
-            leaves = [
-                Tensor(backend.array(x, backend.dtype), backend, requires_grad=True) for x in inputs
-            ]
-            output = getattr(ops, operation)(*leaves, **settings)
-            results.append(output.data)
-            results += gradients(output, leaves, backend.array(gradient, backend.dtype))
-        return lambda: results
-
-    def help(self) -> Job:
-        command = [Path(sysconfig.get_path("scripts"), "soundmhpe"), "--help"]
-        return lambda: [np.array(len(subprocess.check_output(command)))]

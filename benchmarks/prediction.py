@@ -20,13 +20,10 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 RATE, PEOPLE, STARTS = 48_000, 3, 5
-LEAST_SPEED, LATEST_FIRST_POSE, MOST_MEGABYTES = 25, 2.0, 1000
-COMMAND = "import sys; from soundmhpe.refimpl.cli import main; sys.exit(main())"
 
 
 class Usage(NamedTuple):
     seconds: float
-    cpu_seconds: float
     megabytes: float
 
 
@@ -54,7 +51,7 @@ def prepare(folder: Path, minutes: float) -> float:
 def measure(arguments: list[str], folder: Path) -> Usage:
     began = time.perf_counter()
     with (folder / "log").open("w+") as log:
-        command = [sys.executable, "-c", COMMAND, *arguments]
+        command = [sys.executable, "-m", "soundmhpe.refimpl.cli", *arguments]
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
         _, process.returncode, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
@@ -62,10 +59,10 @@ def measure(arguments: list[str], folder: Path) -> Usage:
             log.seek(0)
             sys.exit(log.read())
     unit = 1 if sys.platform == "darwin" else 1024
-    return Usage(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit / 1e6)
+    return Usage(seconds, usage.ru_maxrss * unit / 1e6)
 
 
-def main() -> int:
+def main() -> None:
     parser = ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--minutes", type=float, default=60, help="default: 60")
     parser.add_argument("--device", default="cpu", help="default: cpu")
@@ -85,20 +82,13 @@ def main() -> int:
         whole = measure(long, folder)
         written = (folder / f"tracks.{options.format}").stat().st_size / 1e6
 
-    first, first_cpu, _ = map(statistics.median, zip(*starts, strict=True))
-    speed = 60 * options.minutes / whole.seconds
+    first = statistics.median(start.seconds for start in starts)
     print(f"{options.minutes:g} min of 24-bit audio on {options.device}; {written:.0f} MB written")
-    print(f"It took {whole.seconds:.1f} s, and {whole.cpu_seconds:.1f} s of CPU time.")
-    print(f"The first pose is timed to the end of a one-window run: {first_cpu:.2f} s of CPU time.")
-    results = [
-        ("times real time", speed, LEAST_SPEED, speed >= LEAST_SPEED),
-        ("first pose, s", first, LATEST_FIRST_POSE, first <= LATEST_FIRST_POSE),
-        ("peak memory, MB", whole.megabytes, MOST_MEGABYTES, whole.megabytes < MOST_MEGABYTES),
-    ]
-    for label, value, target, met in results:
-        print(f"{label:16}{value:8.2f}   target {target:g}: {'met' if met else 'MISSED'}")
-    return 0 if all(met for *_, met in results) else 1
+    print(
+        f"{60 * options.minutes / whole.seconds:.1f} times real time, in {whole.megabytes:.0f} MB"
+    )
+    print(f"The first pose, timed to the end of a one-window run, takes {first:.2f} s.")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

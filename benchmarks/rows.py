@@ -1,4 +1,4 @@
-"""The rows of the table: what is measured, against which of the peer's modes, and the targets."""
+"""The rows of the table: what is measured, and against which of the peer's modes."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -29,7 +29,6 @@ class Peer(NamedTuple):
 
     label: str
     words: str
-    target: float | None = None  # its time over ours
     start: str | None = None  # that peer's label; by default, the one just before
 
 
@@ -39,86 +38,38 @@ class Row:
     job: str
     workload: Workload
     peers: tuple[Peer, ...] = ()
-    limit: float | None = None  # seconds
     our_device: str | None = None  # if it is not the workload's
 
 
 def cpu_rows(base: Workload, quick: ModelConfig) -> dict[str, Row]:
     batch, eager = f"batch {base.windows}", Peer(EAGER, "onednn masks bmm")
     # The savings are chosen in eager mode, since a step takes over a minute to compile.
-    saving = Peer(SAVING, "shared pruned compiled", start=EAGER)
+    step = eager, Peer(BEST, "compiled"), Peer(SAVING, "shared pruned compiled", start=EAGER)
+    forward = eager, Peer(BEST, "compiled tuned"), Peer(SAVING, "shared")
+    log_mel = Peer(STFT, ""), Peer(BEST, "onednn rfft compiled"), Peer(SAVING, "bands onednn")
+    small = replace(base, config=quick, windows=2 * base.windows)
     return {
-        "step": Row(
-            f"training step, {batch}", "step", base, (eager, Peer(BEST, "compiled", 1.5), saving)
-        ),
-        "forward-one": Row(
-            "forward, one window",
-            "forward",
-            replace(base, windows=1),
-            (eager, Peer(BEST, "compiled tuned", 1.5)),
-        ),
-        "forward": Row(
-            f"forward, {batch}",
-            "forward",
-            base,
-            (eager, Peer(BEST, "compiled tuned", 1.4), Peer(SAVING, "shared")),
-        ),
-        "log-mel": Row(
-            f"multi-scale log-mel, {base.seconds:g} s",
-            "log_mel",
-            base,
-            (Peer(STFT, ""), Peer(BEST, "onednn rfft compiled", 2.5), Peer(SAVING, "bands onednn")),
-        ),
-        "quick": Row(
-            f"`quick` training step, batch {2 * base.windows}",  # the preset's, by default
-            "step",
-            replace(base, config=quick, windows=2 * base.windows),
-            (eager, Peer(BEST, "compiled", 2), saving),
-        ),
-        "memory": Row(
-            "peak memory of a training process", "memory", base, (Peer("PyTorch", "", 2),)
-        ),
-        "help": Row("`soundmhpe --help`", "help", base, limit=0.3),
-        "reference": Row(
-            f"`reference` training step, {batch}",
-            "step",
-            base,
-            (eager, Peer(BEST, "compiled", 1 / 3)),
-            our_device="reference",
-        ),
+        "step": Row(f"training step, {batch}", "step", base, step),
+        "forward-one": Row("forward, one window", "forward", replace(base, windows=1), forward[:2]),
+        "forward": Row(f"forward, {batch}", "forward", base, forward),
+        "log-mel": Row(f"multi-scale log-mel, {base.seconds:g} s", "log_mel", base, log_mel),
+        "quick": Row(f"`quick` training step, batch {small.windows}", "step", small, step),
+        "memory": Row("peak memory of a training process", "memory", base),
+        "reference": Row(f"`reference` step, {batch}", "step", base, step[:2], "reference"),
     }
 
 
 def gpu_rows(base: Workload) -> dict[str, Row]:
     # Eager times are mostly launches, so attention is chosen again once those are gone.
-    best = Peer(BEST, "graph compiled masks bmm tuned", 2)
-
-    def step(windows: int, over_eager: float | None) -> Row:
-        eager = Peer(EAGER, "masks", over_eager)
-        peers = eager, best, Peer(SAVING, "shared pruned")
-        return Row(f"training step, batch {windows}", "step", replace(base, windows=windows), peers)
-
+    best = Peer(BEST, "graph compiled masks bmm tuned")
+    step = Peer(EAGER, "masks"), best, Peer(SAVING, "shared pruned")
+    waveform = Peer(EAGER, "masks rfft"), best
+    log_mel = Peer(STFT, ""), Peer(BEST, "rfft graph compiled"), Peer(SAVING, "bands")
+    large, one = replace(base, windows=8 * base.windows), replace(base, windows=1)
     return {
-        "step": step(base.windows, 5),
-        "step-large": step(8 * base.windows, None),
-        "waveform": Row(
-            "one window, waveform to poses",
-            "waveform",
-            replace(base, windows=1),
-            (Peer(EAGER, "masks rfft"), best),
-            limit=0.5e-3,
-        ),
-        "log-mel": Row(
-            f"multi-scale log-mel, {base.seconds:g} s",
-            "log_mel",
-            base,
-            (Peer(STFT, "", 2), Peer(BEST, "rfft graph compiled"), Peer(SAVING, "bands")),
-        ),
-        "memory": Row("peak GPU memory of a step", "memory", base, (Peer("PyTorch", "", 1),)),
-        "error": Row(
-            f"{base.precision} error against float64",
-            "kernels",
-            replace(base, windows=4),
-            (Peer("PyTorch", "", 0.5),),
-        ),
+        "step": Row(f"training step, batch {base.windows}", "step", base, step),
+        "step-large": Row(f"training step, batch {large.windows}", "step", large, step),
+        "waveform": Row("one window, waveform to poses", "waveform", one, waveform),
+        "log-mel": Row(f"multi-scale log-mel, {base.seconds:g} s", "log_mel", base, log_mel),
+        "memory": Row("peak GPU memory of a step", "memory", base),
     }

@@ -2,10 +2,10 @@
 
 import torch
 import torch_port
-from side import Mode
 from torch import Tensor, nn
 from torch.nn import functional
 from torch_linear import trainable_linear
+from workload import Mode
 
 BLOCKS = 8
 

@@ -6,12 +6,11 @@ from itertools import permutations
 
 import torch
 import torch_port
-from side import Mode
 from torch import Tensor, nn
 from torch.nn import functional
 from torch_linear import Linear
 from torch_port import CONFIDENCE_WEIGHT
-from workload import PEOPLE
+from workload import PEOPLE, Mode
 
 from soundmhpe.refimpl.model.network import SoundMHPE
 

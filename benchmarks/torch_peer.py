@@ -7,17 +7,13 @@ from typing import Any
 
 import torch
 import torch_model
-from floors import COPY_BYTES, PRODUCT_SIZE
-from side import Job, Mode, Side
 from torch import Tensor, nn
-from torch.nn import functional
 from torch_front_end import front_end
-from torch_linear import Linear, onednn_linear
-from workload import LEARNING_RATE, Workload
+from torch_linear import Linear
+from workload import LEARNING_RATE, Job, Mode, Side, Workload
 
 from soundmhpe.autograd import Array
 from soundmhpe.autograd.optimiser import AdamWSettings
-from soundmhpe.refimpl.layout import AMP_LAYOUT
 
 
 class BatchLoss(nn.Module):
@@ -122,31 +118,6 @@ class PyTorch(Side):
         features = self._inference(front_end(self.mode), [audio])
         return lambda: [x[0] for x in features()]
 
-    def kernels(self) -> Job:
-        results = []
-        for operation, inputs, gradient, settings in self.workload.kernels().values():
-            *leaves, seed = (
-                torch.tensor(x).to(self.device, self.dtype) for x in (*inputs, gradient)
-            )
-            output = KERNELS[operation](*(x.requires_grad_() for x in leaves), **settings)
-            results += [output, *torch.autograd.grad(output, leaves, seed)]
-        return lambda: results
-
-    def ffts(self) -> Job:
-        audio = torch.from_numpy(self.workload.recording()).to(self.device)
-        pieces = [audio.view(-1, scale.window) for scale in AMP_LAYOUT.mel_scales]
-        return lambda: [torch.fft.rfft(x)[0, 0].real for x in pieces]
-
-    def product(self) -> Job:
-        size = PRODUCT_SIZE[self.workload.device]
-        a, b = torch.randn(2, size, size, dtype=self.dtype, device=self.device)
-        product = onednn_linear if "onednn" in self.mode else functional.linear
-        return lambda: [product(a, b, None)[0, 0]]
-
-    def copy(self) -> Job:
-        source, target = torch.randn(2, COPY_BYTES // 4, device=self.device)
-        return lambda: [target.copy_(source)[0]]
-
     def _network(self) -> torch_model.Network:
         return torch_model.Network(torch_model.port_of(self.workload.model()), self.mode)
 
@@ -222,21 +193,3 @@ def captured(job: Job) -> Job:
         return results
 
     return replay
-
-
-def _linear(x: Tensor, weight: Tensor, bias: Tensor, *, relu: bool) -> Tensor:
-    y = functional.linear(x, weight, bias)
-    return y.relu() if relu else y
-
-
-def _add_layer_norm(x: Tensor, branch: Tensor, *weights: Tensor, epsilon: float) -> Tensor:
-    return functional.layer_norm(x + branch, x.shape[-1:], *weights, eps=epsilon)
-
-
-def _attention(*projections: Tensor, grouping: Any, heads: int) -> Tensor:
-    *queries, packed = projections
-    allowed = torch.from_numpy(grouping.allowed).to(packed.device)
-    return torch_model.attend([*queries, *packed.chunk(3 - len(queries), -1)], heads, allowed, True)
-
-
-KERNELS = {"linear": _linear, "add_layer_norm": _add_layer_norm, "attention": _attention}

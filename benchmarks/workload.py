@@ -1,32 +1,24 @@
 """What is computed: sizes and seeded inputs, which every contender makes alike."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from soundmhpe.autograd import REFERENCE, Array, Backend
-from soundmhpe.autograd.ops import Grouping
 from soundmhpe.refimpl.data.dataset import Dataset, Take
 from soundmhpe.refimpl.layout import AMP_LAYOUT
 from soundmhpe.refimpl.model.config import ModelConfig
-from soundmhpe.refimpl.model.decoder import decoder_groupings
-from soundmhpe.refimpl.model.encoder import encoder_groupings
 from soundmhpe.refimpl.model.network import SoundMHPE
 from soundmhpe.refimpl.recording import CHANNELS, SAMPLE_RATE, SAMPLES_PER_FRAME
 
 LEARNING_RATE = 5e-5
 PEOPLE = 3
 FRAMES = 1200
-
-
-class Kernel(NamedTuple):
-    """One operation's inputs and its result's gradient, all exact in bf16."""
-
-    operation: str
-    inputs: list[Array]
-    gradient: Array
-    settings: dict[str, object]
+Job = Callable[[], Sequence[Any]]
+Mode = frozenset[str]  # of the words in `rows.MODES`
+PLAIN: Mode = frozenset()
 
 
 @dataclass(frozen=True)
@@ -69,37 +61,24 @@ class Workload:
         longest = AMP_LAYOUT.stride * SAMPLES_PER_FRAME
         return _noise(0, CHANNELS, round(self.seconds * SAMPLE_RATE / longest) * longest)
 
-    def kernels(self) -> dict[str, Kernel]:
-        config, random = self.config, np.random.default_rng(0)
-        width, wide = config.width, config.ffn_width
-        tsa, fsa = encoder_groupings(AMP_LAYOUT, config.frames_in)
-        msa, isa = decoder_groupings(config)
-        tokens, queries = len(tsa.keys), len(msa.keys)
 
-        def exact(*shape: int, deviation: float = 1) -> Array:
-            values = random.normal(0, deviation, shape).astype(np.float32)
-            return (values.view(np.uint32) & 0xFFFF0000).view(np.float32)
+@dataclass
+class Side:
+    """A library. Subclasses add a method for each job, which returns the call to be timed."""
 
-        def rows(count: int, width: int) -> Array:
-            return exact(self.windows, count, width)
+    workload: Workload
+    mode: Mode = PLAIN
 
-        def attention(grouping: Grouping, *inputs: Array) -> Kernel:
-            settings = {"grouping": grouping, "heads": config.heads}
-            return Kernel("attention", list(inputs), rows(len(grouping.queries), width), settings)
+    def wait(self) -> None:
+        """Return when the device has finished all that it was given."""
 
-        linear = [rows(tokens, width), exact(wide, width, deviation=width**-0.5), exact(wide)]
-        norm = [rows(tokens, width), rows(tokens, width), exact(width), exact(width)]
-        cross = Grouping.everything(queries, tokens)
-        return {
-            "linear": Kernel("linear", linear, rows(tokens, wide), {"relu": False}),
-            "linear + ReLU": Kernel("linear", linear, rows(tokens, wide), {"relu": True}),
-            "LayerNorm": Kernel("add_layer_norm", norm, rows(tokens, width), {"epsilon": 1e-5}),
-            "TSA": attention(tsa, rows(tokens, 3 * width)),
-            "FSA": attention(fsa, rows(tokens, 3 * width)),
-            "MSA": attention(msa, rows(queries, 3 * width)),
-            "ISA": attention(isa, rows(queries, 3 * width)),
-            "cross-attention": attention(cross, rows(queries, width), rows(tokens, 2 * width)),
-        }
+    def fetch(self, result: Any) -> Array:
+        """A host copy of one of a job's results."""
+        return np.array(result)
+
+    def free_gpu_memory(self) -> int:
+        """As the driver sees it, so that pools, graphs and workspaces count alike for all."""
+        raise NotImplementedError
 
 
 def _noise(seed: int, *shape: int) -> Array:

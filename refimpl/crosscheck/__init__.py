@@ -11,15 +11,7 @@ Read `stages` first, then `run`, `comparison` and `diagnosis`.
 from .case import Case, read_case
 from .comparison import assert_agrees, compare
 from .export import make_case
-from .report import Cause, Check, Report
+from .report import Report
+from .results import Cause, Check
 
-__all__ = [
-    "Case",
-    "Cause",
-    "Check",
-    "Report",
-    "assert_agrees",
-    "compare",
-    "make_case",
-    "read_case",
-]
+__all__ = ["Case", "Cause", "Check", "Report", "assert_agrees", "compare", "make_case", "read_case"]

@@ -38,14 +38,16 @@ def _rules_out(run: Run, trial: Run, name: str, precision: str) -> bool:
     if name == "assignment":
         return excess(trial, name, run.given[name], precision, against=run) > 1
     theirs = run.given[name][:1] if run.by_window(name) else run.given[name]
-    return tolerance(run, name, precision).excess(theirs - _glimpse(trial, name, precision)) > 1
+    return tolerance(run, name, precision).excess(theirs - _cheap_value(trial, name, precision)) > 1
 
 
 def _changes(run: Run, trial: Run, name: str, precision: str) -> bool:
-    return not np.array_equal(_glimpse(run, name, precision), _glimpse(trial, name, precision))
+    return not np.array_equal(
+        _cheap_value(run, name, precision), _cheap_value(trial, name, precision)
+    )
 
 
-def _glimpse(run: Run, name: str, precision: str) -> Array:
+def _cheap_value(run: Run, name: str, precision: str) -> Array:
     """Our value, as cheaply as a tolerance of that precision allows."""
     finer = "float64" if precision in ("float64", "float32") else "float32"
     return run.ours(name, finer, run.by_window(name))

@@ -21,9 +21,9 @@ from ..model.loss import CONFIDENCE_WEIGHT
 from ..model.network import SoundMHPE
 from ..model.statistics import Statistics
 from ..schema import parse_header
+from .alternatives import optimiser
 from .conventions import OURS, Conventions
 from .graph import Graph
-from .ways import optimiser
 
 FORMAT, VERSION = "soundmhpe-crosscheck", 2  # version 1 lacks only fields that have defaults
 HEADER, WEIGHTS = "header", "weights."

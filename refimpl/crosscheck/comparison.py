@@ -12,11 +12,12 @@ from ..errors import UserError
 from ..files import read_npz
 from .blind_spots import blind_spots
 from .case import HEADER, Case, read_case
+from .checker import Checker
 from .departures import parse
-from .examiner import Examiner
 from .precision import PRECISIONS, ROUNDOFF
-from .report import AGREES, INVALID, NOT_CHECKED, TOO_COARSE, Cause, Check, Report
-from .supplied import Supplied, admit
+from .report import Report
+from .results import AGREES, INVALID, NOT_CHECKED, TOO_COARSE, Cause, Check
+from .supplied import Supplied, read_supplied
 
 File = str | PathLike[str]
 
@@ -45,16 +46,16 @@ def compare(
         hint = f"; {unknown[0].name}: {unknown[0].notes[0]}" if unknown else ""
         raise UserError(f"nothing to compare: none of the arrays is an output of the case{hint}")
 
-    supplied = admit(case, theirs, precision or "float64")
-    examiner = Examiner(case, supplied, precision or "float64", declared)
+    supplied = read_supplied(case, theirs, precision or "float64")
+    checker = Checker(case, supplied, precision or "float64", declared)
     checks = [*unknown, *_changed_inputs(case, supplied)]
     with np.errstate(all="ignore"):  # a port's values can be anything, and NaN never agrees
         for name in case.graph.axes:
-            checks.append(examiner.examine(name) if name in supplied else Check(name, NOT_CHECKED))
+            checks.append(checker.check(name) if name in supplied else Check(name, NOT_CHECKED))
     report = Report(checks, list(map(Cause.of, declared)), [], _copies(case, supplied))
     if report.passed:
         within = {c.name: str(c.precision) for c in checks if c.status in (AGREES, TOO_COARSE)}
-        report.blind_spots = list(map(str, blind_spots(examiner.declared, within)))
+        report.blind_spots = list(map(str, blind_spots(checker.declared, within)))
     return report
 
 

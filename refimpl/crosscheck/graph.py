@@ -39,7 +39,7 @@ class Graph:
         self.axes = {name: axes[name] for name in self.makers if name in axes}
 
     def _backward_nodes(self) -> Iterator[Node]:
-        """A port's gradient of any stage's output can stand in for ours, as its outputs can."""
+        """A port's gradient of any stage's output can replace ours, as its outputs can."""
         shares: defaultdict[str, list[str]] = defaultdict(list)
         for stage in reversed(self.stages):
             if not (stage.varying or stage.weights):
@@ -57,22 +57,22 @@ class Graph:
             yield Node(stage, (own, *stage.inputs), tuple(outputs), compute, passes=3)
 
 
-def _forward(stage: Stage, way: Conventions, backend: Backend, *inputs: Array) -> list[Array]:
-    return [stage.function(way, *(Tensor(x, backend) for x in inputs)).data]
+def _forward(stage: Stage, choices: Conventions, backend: Backend, *inputs: Array) -> list[Array]:
+    return [stage.function(choices, *(Tensor(x, backend) for x in inputs)).data]
 
 
 def _backward(
     stage: Stage,
     weights: list[Tensor],
-    way: Conventions,
+    choices: Conventions,
     backend: Backend,
     seed: Array,
     *inputs: Array,
 ) -> list[Array]:
     tensors = [Tensor(x, backend, requires_grad=i < stage.varying) for i, x in enumerate(inputs)]
-    return gradients(stage.function(way, *tensors), weights + tensors[: stage.varying], seed)
+    return gradients(stage.function(choices, *tensors), weights + tensors[: stage.varying], seed)
 
 
-def _total(way: Conventions, backend: Backend, *shares: Array) -> list[Array]:
+def _total(choices: Conventions, backend: Backend, *shares: Array) -> list[Array]:
     """The loss has no shares: its own gradient is 1."""
     return [np.sum(shares, axis=0) if shares else np.ones(())]

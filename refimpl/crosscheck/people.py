@@ -8,8 +8,8 @@ from ...autograd.ops.matching import matching_costs
 from ..evaluation.metrics import PCKH_FRACTION, distances
 from ..model.loss import CONFIDENCE_WEIGHT
 from ..model.network import SoundMHPE
+from .alternatives.losses import greedy
 from .inputs import Random
-from .ways.losses import greedy
 
 MOST_PEOPLE = 3
 DRAWS = 24

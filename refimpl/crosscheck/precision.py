@@ -8,8 +8,8 @@ import numpy as np
 
 from ...autograd import Array, Backend, ops
 from ...autograd.tensor import Result
+from .alternatives.kernels import Kernel, kernels
 from .conventions import Conventions
-from .ways.kernels import Kernel, kernels
 
 PRECISIONS = ("float64", "float32", "bf16")
 # On a CPU, PyTorch keeps even the running sums for LayerNorm's gradients in bf16.
@@ -35,8 +35,8 @@ def rounded(x: Array, precision: str) -> Array:
     return np.asarray(nearest).view(np.float32)
 
 
-def backend_for(way: Conventions, precision: str) -> Backend:
-    table = kernels(way)
+def backend_for(choices: Conventions, precision: str) -> Backend:
+    table = kernels(choices)
     if precision == "float64":
         return Backend(precision, np.dtype(np.float64), kernels=table)
     table[ops.linear.definition] = partial(_linear, NEAR_ZERO[precision] * ROUNDOFF[precision])

@@ -62,10 +62,10 @@ class Run:
         changes: dict[str, Any] = {
             each.setting: each.value for each in self.departures if node.stage in each.stages
         }
-        way = replace(OURS, **changes)
+        choices = replace(OURS, **changes)
         inputs = [self._input(name, precision, one_window) for name in node.inputs]
         with np.errstate(all="ignore"):  # a departure may overflow, or take the logarithm of 0
-            results = node.compute(way, backend_for(way, precision), *inputs)
+            results = node.compute(choices, backend_for(choices, precision), *inputs)
             narrowed = [rounded(x, precision) for x in results]
         return dict(zip(node.outputs, narrowed, strict=True))
 

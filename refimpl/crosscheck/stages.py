@@ -9,9 +9,9 @@ from scipy.special import expit
 from ...autograd import Tensor, ops
 from ..evaluation.scores import NAMES as METRICS
 from ..model.network import SoundMHPE
+from .alternatives import front_end, layers, losses, metrics, optimiser, orders
 from .catalogue import LAYERS, MASKED
 from .conventions import Conventions
-from .ways import front_end, layers, losses, metrics, optimiser, orders
 
 NETWORK = ("features", "tokens", "queries", *LAYERS, "heads", "estimate")
 COSTS = "costs"  # of the matching; not in the case, but assignments are judged by them
@@ -43,7 +43,7 @@ def stages(model: SoundMHPE) -> list[Stage]:
     probe = Stage(
         "probe.output",
         "probe",
-        lambda way, x: layers.normalise(norm, x),
+        lambda choices, x: layers.normalise(norm, x),
         ("probe.input",),
         ("rows", "features"),
     )
@@ -84,14 +84,14 @@ def _decoder(model: SoundMHPE, memory: str) -> Iterator[Stage]:
     yield Stage(
         "metres",
         "estimate",
-        lambda way, poses: Tensor(model.statistics.metres(poses.data)),
+        lambda choices, poses: Tensor(model.statistics.metres(poses.data)),
         ("poses",),
         ("batch", "slots", "frames", "joints", "xyz"),
     )
     yield Stage(
         "confidences",
         "estimate",
-        lambda way, logits: Tensor(expit(logits.data)),
+        lambda choices, logits: Tensor(expit(logits.data)),
         ("logits",),
         ("batch", "slots"),
     )
@@ -136,5 +136,5 @@ def _on_given_values(model: SoundMHPE) -> Iterator[Stage]:
         yield Stage(f"metrics.{name}", name, function, inputs)
 
 
-def _standardise(way: Conventions, x: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
+def _standardise(choices: Conventions, x: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
     return ops.standardise(x, mean=mean.data, deviation=deviation.data, dtype=x.data.dtype)

@@ -24,15 +24,15 @@ class Supplied:
     flaw: str = ""  # why it cannot pass, whatever its values
 
 
-def admit(case: Case, theirs: Mapping[str, Any], stated: str) -> dict[str, Supplied]:
+def read_supplied(case: Case, theirs: Mapping[str, Any], stated: str) -> dict[str, Supplied]:
     """Those of `theirs` whose names the case has."""
     arrays = {name: _numbers(name, theirs[name]) for name in theirs if name in case}
     real = {name: x for name, x in arrays.items() if case[name].dtype.kind == "f"}
-    grains = {name: _grain(x) for name, x in real.items()}
-    evident = coarsest([stated, *(grains[name] for name, x in real.items() if x.size > FEW)])
+    precisions = {name: _precision_of(x) for name, x in real.items()}
+    evident = coarsest([stated, *(precisions[name] for name, x in real.items() if x.size > FEW)])
     supplied = {}
     for name, x in arrays.items():
-        precision = grains.get(name, "float64")
+        precision = precisions.get(name, "float64")
         if precision == "bf16" and evident != "bf16" and x.dtype != np.float16:
             precision = "float32"
         supplied[name] = _fit(case, name, x, precision)
@@ -49,7 +49,7 @@ def _numbers(name: str, value: Any) -> Array:
     return x
 
 
-def _grain(x: Array) -> str:
+def _precision_of(x: Array) -> str:
     """The coarsest precision that holds all of `x`, whatever type it was saved in."""
     if x.dtype.kind != "f":
         return "float64"

@@ -39,7 +39,7 @@ def count_hits(estimate: Estimate, truth: Array, skeleton: Skeleton) -> Array:
     """(windows,): the most people who can each be given a confident slot of their own nearby."""
     gaps = distances(skeleton.roots(estimate.poses)[:, None], skeleton.roots(truth)[:, :, None])
     gaps = _mean_known(gaps, axes=(3, 4))
-    if (rootless := np.isnan(gaps).all(2) & presence(truth)).any():  # their other joints stand in
+    if (rootless := np.isnan(gaps).all(2) & presence(truth)).any():  # so use their other joints
         others = distances(estimate.poses[rootless.nonzero()[0]], truth[rootless][:, None])
         gaps[rootless] = _mean_known(others, axes=(2, 3))
     near = (gaps <= HIT_RADIUS) & (estimate.confidences > THRESHOLD)[:, None]

@@ -24,7 +24,7 @@ def compare_baseline_training(
     backend: Backend, config: ModelConfig, batches: Sequence[Batch]
 ) -> Iterator[Finding]:
     branches, data = Branches(backend), random_data(BASELINE_LAYOUT)
-    ours, reference = (Training(b, config, data) for b in (branches.leader, branches.follower))
+    ours, reference = (Training(b, config, data) for b in (branches.device, branches.reference))
     # Shibata's head starts with an offset. Against these targets, most of its gradient would then
     # be a constant that batch norm removes, which leaves that constant's rounding in the rest.
     parameters = ours.model.parameters
@@ -40,5 +40,5 @@ def compare_baseline_training(
 
 def compare_baseline_prediction(backend: Backend, config: ModelConfig) -> Iterator[Finding]:
     branches = Branches(backend)
-    yield from compare_prediction(branches.leader, config, BASELINE_LAYOUT, 2, branches.follower)
+    yield from compare_prediction(branches.device, config, BASELINE_LAYOUT, 2, branches.reference)
     yield Finding("activations", worst(branches.errors), TOLERANCE[backend.dtype.name])

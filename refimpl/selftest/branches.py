@@ -1,4 +1,4 @@
-"""Making the reference branch as the device did, where no choice of weights is clear-cut.
+"""Making the reference take the same branches as the device.
 
 Rounding decides some of a baseline's signs, maxima, ranks and matches, and the other branch is far
 off though not wrong. So each of those is given the device's input, once that has been compared.
@@ -26,23 +26,23 @@ DECIDING: dict[Function, int] = {  # how many of its first arguments decide the 
 
 
 class Branches:
-    """Run a step on `leader`, then on `follower`. The batch must be too small to be split."""
+    """Run a step on `device`, then on `reference`. The batch must be too small to be split."""
 
     def __init__(self, backend: Backend) -> None:
         self.errors: list[float] = []  # of the inputs that were replaced
         self._inputs: list[Array] = []  # while held, a replayed graph leaves its values in them
         self._unread: Iterator[Array] = iter(())
-        noting = {f: partial(self._note, f, backend.implementation(f)) for f in DECIDING}
+        saving = {f: partial(self._save, f, backend.implementation(f)) for f in DECIDING}
         recording = partial(self._record, backend.implementation(record))
-        self.leader = replace(backend, kernels={**backend.kernels, **noting, record: recording})
-        self.follower = replace(EXACT, kernels={f: partial(self._follow, f) for f in DECIDING})
+        self.device = replace(backend, kernels={**backend.kernels, **saving, record: recording})
+        self.reference = replace(EXACT, kernels={f: partial(self._reuse, f) for f in DECIDING})
 
     def _record(self, kernel: Callable[[Step], Step], step: Step) -> Step:
-        def afresh(*inputs: Array) -> tuple[Array, ...]:
+        def from_empty(*inputs: Array) -> tuple[Array, ...]:
             self._inputs.clear()
             return step(*inputs)
 
-        recorded = kernel(afresh)
+        recorded = kernel(from_empty)
 
         def run(*inputs: Array) -> tuple[Array, ...]:
             self._unread = iter(self._inputs)
@@ -50,13 +50,13 @@ class Branches:
 
         return run
 
-    def _note(self, definition: Function, kernel: Function, *given: Any, **settings: Any) -> Any:
+    def _save(self, definition: Function, kernel: Function, *given: Any, **settings: Any) -> Any:
         self._inputs += given[: _deciding(definition, settings)]
         return kernel(*given, **settings)
 
-    def _follow(self, definition: Function, *given: Any, **settings: Any) -> Any:
+    def _reuse(self, definition: Function, *given: Any, **settings: Any) -> Any:
         count = _deciding(definition, settings)
-        theirs = [fetch(self.leader, next(self._unread)) for _ in range(count)]
+        theirs = [fetch(self.device, next(self._unread)) for _ in range(count)]
         self.errors += map(relative_error, theirs, given)
         return definition(*theirs, *given[count:], **settings)
 

@@ -34,17 +34,10 @@ DType = np.dtype[Any]
 Subject = Operation | Callable[..., Any] | None  # what a kernel replaces; None for a step
 PAPER = ModelConfig()
 TOKENS, QUERIES, WIDTH = 168, 135, PAPER.width
-PAPER_GROUPINGS = dict(
-    zip(
-        ["TSA", "FSA", "MSA", "ISA", "cross"],
-        [
-            *encoder_groupings(AMP_LAYOUT, PAPER.frames_in),
-            *decoder_groupings(PAPER),
-            ops.Grouping.everything(QUERIES, TOKENS),
-        ],
-        strict=True,
-    )
-)
+_TSA, _FSA = encoder_groupings(AMP_LAYOUT, PAPER.frames_in)
+_MSA, _ISA = decoder_groupings(PAPER)
+_CROSS = ops.Grouping.everything(QUERIES, TOKENS)
+PAPER_GROUPINGS = {"TSA": _TSA, "FSA": _FSA, "MSA": _MSA, "ISA": _ISA, "cross": _CROSS}
 
 
 class Check(NamedTuple):
@@ -67,8 +60,12 @@ def _check(
 
 
 def _operation(name: str, operation: Operation, *inputs: Array, **settings: Any) -> Check:
-    name = f"{operation.definition.__name__}, {name}"
+    name = f"{operation.name}, {name}"
     return _check(name, operation, compare_operation, operation, *inputs, **settings)
+
+
+def _routine(name: str, routine: routines.Routine, *given: Any) -> Check:
+    return _check(f"{routine.__name__}, {name}", routine, routines.compare_exactly, routine, *given)
 
 
 def _normals(dtype: DType, *shapes: tuple[int, ...]) -> list[Array]:
@@ -171,7 +168,7 @@ def _learning(dtype: DType) -> Iterator[Check]:
         slots = routines.matched(EXACT, *(array.astype(float) for array in scene))
         count = np.array(3, np.float32)
         yield _check(f"match, {name}", match, routines.compare_matching, *scene)
-        yield _check(f"count_known, {name}", count_known, routines.compare_count, targets)
+        yield _routine(name, count_known, targets)
         known = {"targets": targets, "slots": slots, "count": count}
         yield _operation(name, ops.pose_error, poses, **known)
         yield _operation(name, ops.joint_distance, poses, **known, root=(0, 2))
@@ -181,7 +178,7 @@ def _learning(dtype: DType) -> Iterator[Check]:
     settings = AdamWSettings(weight_decay=0.3, beta2=0.95, epsilon=0.01)
     for name, width in {"paper": 512, "odd": 21}.items():
         rows, first = normal((41, width), np.float32), np.array([17, 0, 5], np.int64)
-        yield _check(f"gather, {name}", gather, routines.compare_gather, rows, first, 24)
+        yield _routine(name, gather, rows, first, 24)
         buffers = routines.adamw_buffers(rows.size)
         yield _check(f"adamw, {name}", adamw, routines.compare_adamw, buffers, 3, settings)
 
@@ -209,7 +206,7 @@ def _orders(dtype: DType) -> Iterator[Check]:
     for name, shape, count in [("WiFi", (2, 180, WIDTH), 100), ("odd", (3, 7, 5, 3), 4)]:
         x, scores = normal(shape, dtype), np.round(normal(shape[:2], float), 1)  # with ties
         scores[0, 5] = np.nan
-        yield _check(f"top_k, {name}", top_k, routines.compare_top_k, scores.astype(dtype), count)
+        yield _routine(name, top_k, scores.astype(dtype), count)
         yield _operation(name, ops.take, x, rows=top_k(scores, count))
         yield _operation(name, ops.swap, x, axis=len(shape) - 3)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...autograd import Backend
 from .checks import Check
-from .witness import DEFINITION, Witness
+from .served_by import DEFINITION, KernelLog
 
 PASSED, FAILED, SKIPPED = "ok", "FAILED", "skipped"
 LINE = "{:<26}{:<17}{:>8}{:>9}  {:<9}{}"
@@ -24,19 +24,19 @@ class Row(NamedTuple):
 
 
 def judge(backend: Backend, check: Check) -> list[Row]:
-    witness, rows = Witness(backend, check), []
-    if witness.testify() == DEFINITION:
+    log, rows = KernelLog(backend, check), []
+    if log.served_by() == DEFINITION:
         return [Row(check.name, "", "", "", SKIPPED, DEFINITION)]
     try:
-        with witness.watching() as watched, np.errstate(all="ignore"):
-            for finding in check.compare(watched):
-                server = witness.testify()
-                agreed = SKIPPED if server == DEFINITION else PASSED
+        with log.recording() as logged, np.errstate(all="ignore"):
+            for finding in check.compare(logged):
+                kernel = log.served_by()
+                agreed = SKIPPED if kernel == DEFINITION else PASSED
                 numbers = f"{finding.error:.1e}", f"{finding.limit:.1e}"
                 verdict = agreed if finding.passed else FAILED
-                rows.append(Row(check.name, finding.part, *numbers, verdict, server))
+                rows.append(Row(check.name, finding.part, *numbers, verdict, kernel))
     except Exception as error:  # whatever a library raises is a result, and the rest still runs
-        cause = f"{witness.testify()} raised {type(error).__name__}: {error}"
+        cause = f"{log.served_by()} raised {type(error).__name__}: {error}"
         rows.append(Row(check.name, "", "", "", FAILED, cause))
     return rows
 

@@ -1,21 +1,21 @@
 """What is not differentiated, against its definition: matching, AdamW and the like."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ...autograd import Array, Backend
-from ...autograd.ops.matching import ABSENT, count_known, match, matching_costs
-from ...autograd.ops.rearranging import top_k
+from ...autograd.ops.matching import ABSENT, match, matching_costs
 from ...autograd.optimiser import AdamWSettings, adamw
 from ...autograd.parameters import update_average
-from ...autograd.runtime import gather
 from ..model.loss import CONFIDENCE_WEIGHT
 from .findings import EXACT, Finding, fetch, largest_error, normal, worst
 from .operations import widen
 
 TOLERANCE = 1e-6  # these compute in float32 whatever the precision
+Routine = Callable[..., Array]
 
 
 def scene(
@@ -62,32 +62,27 @@ def compare_matching(
     yield Finding("cost", error, TOLERANCE)
 
 
-def compare_count(backend: Backend, targets: Array) -> Iterator[Finding]:
-    count = backend.implementation(count_known)(backend.array(targets))
-    yield Finding("result", largest_error(fetch(backend, count), count_known(targets)), 0)
+def compare_exactly(backend: Backend, routine: Routine, *given: Any) -> Iterator[Finding]:
+    """For what only counts, copies or sorts."""
 
+    def run(backend: Backend, place: Callable[[Array], Array]) -> Array:
+        placed = [place(x) if isinstance(x, np.ndarray) else x for x in given]
+        return fetch(backend, backend.implementation(routine)(*placed))
 
-def compare_gather(backend: Backend, rows: Array, first: Array, count: int) -> Iterator[Finding]:
-    windows = backend.implementation(gather)(backend.array(rows), backend.array(first), count)
-    yield Finding("result", largest_error(fetch(backend, windows), gather(rows, first, count)), 0)
-
-
-def compare_top_k(backend: Backend, scores: Array, count: int) -> Iterator[Finding]:
-    rows = backend.implementation(top_k)(backend.array(scores), count)
-    yield Finding("result", largest_error(fetch(backend, rows), top_k(widen(scores), count)), 0)
+    yield Finding("result", largest_error(run(backend, backend.array), run(EXACT, widen)), 0)
 
 
 def compare_average(backend: Backend, average: Array, latest: Array) -> Iterator[Finding]:
     """After a sound step, one whose loss is not finite, and one whose gradient is not."""
 
-    def followed(backend: Backend) -> Array:
+    def averaged(backend: Backend) -> Array:
         result = backend.array(average.copy(), backend.master_dtype)
         for step in [(1, 1), (np.nan, 1), (1, np.inf)]:
             given = (backend.array(x, backend.master_dtype) for x in (latest, *step))
             backend.implementation(update_average)(result, *given)
         return fetch(backend, result)
 
-    yield Finding("result", largest_error(followed(backend), followed(EXACT)), TOLERANCE)
+    yield Finding("result", largest_error(averaged(backend), averaged(EXACT)), TOLERANCE)
 
 
 def adamw_buffers(size: int, magnitude: float = 1.0) -> list[Array]:

@@ -13,7 +13,7 @@ from ..model.inference import Predictor
 from ..variants.architectures import build_model
 from . import routines
 from .findings import EXACT, Finding, fetch, largest_error, normal, relative_error, worst
-from .training import Training, clear_cut
+from .training import Training, far_from_ties
 
 # Relative to the norm. bf16 has 8 bits, and a gradient passes some fifty roundings.
 TOLERANCE = {"float32": 1e-5, "bfloat16": 0.03}
@@ -24,7 +24,7 @@ Batch = tuple[list[int], float]  # the windows' first frames, and a learning rat
 def compare_training(
     backend: Backend, config: ModelConfig, layout: Layout, batches: Sequence[Batch]
 ) -> Iterator[Finding]:
-    weights, data = clear_cut(config, layout)
+    weights, data = far_from_ties(config, layout)
     ours, reference = Training(backend, config, data), Training(EXACT, config, data)
     ours.model.parameters.load(weights)
     yield from compare_steps(ours, reference, batches)

@@ -32,7 +32,7 @@ def random_data(layout: Layout) -> Dataset:
     return Dataset(layout, features, poses, ())
 
 
-def clear_cut(config: ModelConfig, layout: Layout) -> tuple[dict[str, Array], Dataset]:
+def far_from_ties(config: ModelConfig, layout: Layout) -> tuple[dict[str, Array], Dataset]:
     """Weights and data with which rounding decides no ReLU and no match.
 
     Otherwise a correct backend would now and then take the other branch, and be far off.

@@ -9,9 +9,8 @@ from pathlib import Path
 import measure
 import pytest
 from contender import OURS, PYTORCH, Contender, Failure
-from report import Line, markdown
 from rows import gpu_rows
-from workload import Workload
+from workload import PLAIN, Workload
 
 from soundmhpe.refimpl.model.config import ModelConfig
 
@@ -19,17 +18,6 @@ pytest.importorskip("torch")
 
 WORKLOAD = Workload("reference", "float32", ModelConfig(width=16, ffn_width=8), windows=2)
 ROWS = gpu_rows(WORKLOAD)
-
-
-def test_a_missed_target_is_marked():
-    line = Line(
-        "job", "s", 0.002, "peer", [], 0.003, [1.4, 1.5, 1.9], target=1.5, floors={"x": 1e-3}
-    )
-    table = markdown([line, replace(line, target=1.6)], {}, []).splitlines()
-    assert table[2] == (
-        "| job | 2 ms | 2.00× x (1 ms) | peer | 3 ms | **1.50×** (1.45–1.70) | 1.5×: met |"
-    )
-    assert table[3].endswith("| 1.6×: MISSED |")
 
 
 @pytest.mark.slow
@@ -45,19 +33,12 @@ def test_the_command_prints_a_table_and_writes_json(tmp_path):
 @pytest.mark.slow
 def test_a_peer_with_other_numbers_is_not_timed():
     other = replace(WORKLOAD, config=replace(WORKLOAD.config, heads=4))
-    with Contender(OURS, "step", other) as ours, pytest.raises(Failure, match="differs"):
-        measure.checked(PYTORCH, ROWS["step"], ours)
+    with Contender(OURS, "step", other, PLAIN) as ours, pytest.raises(Failure, match="differs"):
+        measure.checked(PYTORCH, ROWS["step"], ours, PLAIN)
 
 
 @pytest.mark.slow
 def test_a_crash_is_reported_and_gives_no_line():
     bench = measure.Bench([], rounds=1)
     assert bench.measure(replace(ROWS["step"], job="no such job")) == []
-    assert "ended with status 1" in bench.failures[0]
-
-
-@pytest.mark.slow
-def test_each_kernels_error_is_that_of_its_precision():
-    lines = measure.Bench([], rounds=1).measure(ROWS["error"])
-    assert len(lines) == len(WORKLOAD.kernels())
-    assert all(1e-9 < error < 1e-5 for line in lines for error in (line.ours, line.theirs))
+    assert "no such job" in bench.failures[0]

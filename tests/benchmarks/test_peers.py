@@ -1,4 +1,4 @@
-"""The benchmark compares like with like, and counts the arithmetic rightly."""
+"""The benchmark compares like with like."""
 
 from dataclasses import replace
 
@@ -12,10 +12,8 @@ torch = pytest.importorskip("torch")
 import torch_model  # noqa: E402
 import torch_port  # noqa: E402
 from contender import disagreement  # noqa: E402
-from floors import flops  # noqa: E402
-from numpy_peer import NumPy  # noqa: E402
+from librosa_peer import Librosa  # noqa: E402
 from ours import Ours  # noqa: E402
-from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 from torch_peer import PyTorch  # noqa: E402
 from workload import PEOPLE, Workload  # noqa: E402
 
@@ -68,8 +66,7 @@ def test_fast_modes_give_the_plain_ports_loss_and_gradients(words, blocks):
         pytest.param(PyTorch, "waveform", "onednn rfft", marks=ONEDNN),
         (PyTorch, "log_mel", ""),
         (PyTorch, "log_mel", "bands rfft"),
-        (PyTorch, "kernels", ""),
-        (NumPy, "log_mel", ""),
+        (Librosa, "log_mel", ""),
     ],
 )
 def test_peers_do_our_jobs(side, job, words):
@@ -81,29 +78,3 @@ def test_peers_do_our_jobs(side, job, words):
 def test_a_wrong_result_is_a_disagreement(wrong):
     right = np.array([1.0, 2.0])
     assert not disagreement([[right, np.array(wrong)]], [[right, right]]) < 0.01
-
-
-def counted(words, training):
-    network = torch_model.Network(torch_model.port_of(WORKLOAD.model()), mode(f"bmm {words}"))
-    features, poses = batch()
-    with FlopCounterMode(display=False) as counter:
-        network.loss(features, poses).backward() if training else network(features)
-    return counter.get_total_flops()
-
-
-@pytest.mark.parametrize("training", [False, True])
-@pytest.mark.parametrize("shared", [False, True])
-def test_flops_match_torchs_counter(training, shared):
-    # PyTorch also scores the pairs that ISA's mask then removes: 7 × 7 in each of 5 slots.
-    masked = 4 * 5 * 7**2 * CONFIG.width * (4 + (1 if shared else 4)) * (3 if training else 1)
-    ours = flops(WORKLOAD, training=training, shared=shared, pruned=False)
-    assert counted("shared" if shared else "", training) == ours + masked
-
-
-def test_pruning_saves_what_torchs_counter_says():
-    # PyTorch runs the live rows forward a second time: 3 × 6 pose queries and 5 instance queries.
-    width, tokens = CONFIG.width, 84
-    row = 2 * width**2 + 2 * tokens * width + 2 * width * CONFIG.ffn_width
-    again = 2 * 4 * (18 * (row + 63 * width) + 5 * (row + width))
-    saved = flops(WORKLOAD, training=True, pruned=False) - flops(WORKLOAD, training=True)
-    assert counted("shared", True) - counted("shared pruned", True) == saved - again

@@ -80,18 +80,10 @@ SCALED = {
     "python benchmarks/prediction.py*": "--minutes 0.03",
     "python benchmarks/scaling.py": "",
     "python benchmarks/second_day.py *": "--takes 1",
-    "python benchmarks/plus_ideas.py*": "--device cpu --minutes 1 --steps 1",
 }
-# These take seconds, so each runs only where it is first met. Its constants are changed too,
-# among them the goals for speed, which a test does not judge. Nor can it judge memory, since a
-# child's peak starts from pytest's own.
+# These take seconds, so each runs only where it is first met, and with smaller constants.
 RUN_ONCE = {
-    "prediction": {
-        "STARTS": 1,
-        "LEAST_SPEED": 0,
-        "LATEST_FIRST_POSE": np.inf,
-        "MOST_MEGABYTES": np.inf,
-    },
+    "prediction": {"STARTS": 1},
     "round_trip": {},
     "scaling": {"GROWTH": 1, "OTHER_VARIANTS": {"plus": VARIANTS["plus"]}},
     "walkthrough": {"TEST_MINUTES": 0.06},

@@ -19,8 +19,8 @@ from soundmhpe.refimpl.model.config import ModelConfig
 from soundmhpe.refimpl.selftest import checks as listed
 from soundmhpe.refimpl.selftest.checks import checks
 from soundmhpe.refimpl.selftest.report import FAILED, PASSED, SKIPPED, judge
-from soundmhpe.refimpl.selftest.training import SMALL_CONFIG, SMALL_LAYOUT, Training, clear_cut
-from soundmhpe.refimpl.selftest.witness import DEFINITION
+from soundmhpe.refimpl.selftest.served_by import DEFINITION
+from soundmhpe.refimpl.selftest.training import SMALL_CONFIG, SMALL_LAYOUT, Training, far_from_ties
 
 
 @cache
@@ -172,7 +172,7 @@ def test_rounding_decides_no_branch_of_the_training_check(model):
         margins["match"].append(np.min(costs[:, 1] - costs[:, 0]))
         return slots
 
-    weights, data = clear_cut(*model)
+    weights, data = far_from_ties(*model)
     backend = replace(REFERENCE, kernels={ops.linear.definition: linear, match: noted_match})
     run = Training(backend, model[0], data)
     run.model.parameters.load(weights)

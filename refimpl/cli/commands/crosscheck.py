@@ -87,6 +87,6 @@ def _compare(options: Namespace) -> int:
 
 
 def _list(options: Namespace) -> None:
-    from ...crosscheck.table import catalogue_table
+    from ...crosscheck.report import catalogue_table
 
     print(catalogue_table())

@@ -23,14 +23,14 @@ seeds = st.integers(0, 2**32 - 1)
 @pytest.fixture(autouse=True, scope="module")
 def poisoned_buffers():
     """Every buffer starts as NaN, so an output that is not written cannot pass."""
-    original = buffers._Loan.__init__
+    original = buffers._Owner.__init__
 
-    def poisoning(self, shelf, block, shape):
+    def poisoning(self, free, block, shape):
         block[0].fill(0xFF)
-        original(self, shelf, block, shape)
+        original(self, free, block, shape)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(buffers._Loan, "__init__", poisoning)
+        patch.setattr(buffers._Owner, "__init__", poisoning)
         yield
 
 

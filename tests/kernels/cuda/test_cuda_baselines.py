@@ -19,7 +19,7 @@ from soundmhpe.refimpl.selftest.baselines import (
 )
 from soundmhpe.refimpl.selftest.findings import fetch, normal
 from soundmhpe.refimpl.selftest.operations import LOG_MEL_TOLERANCE
-from soundmhpe.refimpl.selftest.routines import compare_average, compare_top_k
+from soundmhpe.refimpl.selftest.routines import compare_average, compare_exactly
 from soundmhpe.refimpl.selftest.training import Training, random_data
 
 few = settings(max_examples=10)
@@ -66,7 +66,7 @@ def test_pooling_and_rearranging(backend, shape, axis):
     check(backend, ops.max_pool, np.concatenate([x, -x], axis), axis=axis)
     check(backend, ops.swap, x, axis=axis)
     scores = x.reshape(len(x), -1)
-    assert_passed(compare_top_k(backend, scores, axis + 1))
+    assert_passed(compare_exactly(backend, top_k, scores, axis + 1))
     check(backend, ops.take, x, rows=top_k(normal(shape[:2], float), axis + 1))
 
 

@@ -7,12 +7,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from soundmhpe.autograd import ops
-from soundmhpe.autograd.ops.matching import match
+from soundmhpe.autograd.ops.matching import count_known, match
 from soundmhpe.autograd.optimiser import AdamWSettings
 from soundmhpe.refimpl.selftest.routines import (
     adamw_buffers,
     compare_adamw,
-    compare_count,
+    compare_exactly,
     compare_matching,
     is_assignment,
     matched,
@@ -63,7 +63,7 @@ def test_losses(backend, sizes):
 @example(sizes=(3, 12, 8, 63), windows=4)
 def test_count_known(float32, sizes, windows):
     targets = scene(np.float32, *sizes)[2][:windows]
-    assert_passed(compare_count(float32, targets))
+    assert_passed(compare_exactly(float32, count_known, targets))
 
 
 @given(

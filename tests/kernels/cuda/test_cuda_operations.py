@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 from soundmhpe.autograd import Tensor, backward, ops, runtime
+from soundmhpe.autograd.runtime import gather
 from soundmhpe.refimpl.selftest.findings import fetch, normal
 from soundmhpe.refimpl.selftest.operations import LOG_MEL_TOLERANCE, TOLERANCE, standardise
-from soundmhpe.refimpl.selftest.routines import compare_gather
+from soundmhpe.refimpl.selftest.routines import compare_exactly
 
 # Multiples of 8 are moved in packs, and all other lengths one by one.
 lengths = st.sampled_from([1, 2, 3, 8, 16, 21, 40])
@@ -57,7 +58,7 @@ def test_concatenate(backend, shape, sizes, data):
 @given(shape=shapes, count=st.integers(1, 9))
 def test_gather(float32, shape, count):
     rows, first = normal((9, *shape), np.float32), np.array([9 - count, 0, (9 - count) // 2])
-    assert_passed(compare_gather(float32, rows, first, count))
+    assert_passed(compare_exactly(float32, gather, rows, first, count))
 
 
 def test_a_window_beyond_the_data_is_nan(float32):

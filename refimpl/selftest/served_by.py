@@ -1,4 +1,4 @@
-"""Which code served a check, so that a definition is never passed for agreeing with itself."""
+"""Which kernel ran in a check, so that a definition never passes by agreeing with itself."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -19,30 +19,30 @@ class Checkable(Protocol):
         """Within this, new memory starts as NaN, and the set receives the name of each launch."""
 
 
-class Witness:
+class KernelLog:
     def __init__(self, backend: Backend, check: Check) -> None:
         self._backend, self._subject = backend, check.subject
         self._launched: set[str] = set()
         if check.subject is None:
-            self._server = f"the {backend.name} backend" if backend.kernels else DEFINITION
+            self._name = f"the {backend.name} backend" if backend.kernels else DEFINITION
         else:
             definition: Any = getattr(check.subject, "definition", check.subject)
             kernel = backend.implementation(definition)
-            self._server = DEFINITION if kernel is definition else _module(kernel)
+            self._name = DEFINITION if kernel is definition else _module(kernel)
 
-    def testify(self) -> str:
-        """What has served since this was last asked."""
+    def served_by(self) -> str:
+        """The kernels that have run since this was last asked."""
         launched = ", ".join(sorted(self._launched))
         self._launched.clear()
-        return launched if launched and self._subject else self._server
+        return launched if launched and self._subject else self._name
 
     @contextmanager
-    def watching(self) -> Iterator[Backend]:
+    def recording(self) -> Iterator[Backend]:
         """The backend to run the check on."""
         backend, subject = self._backend, self._subject
         checking = backend.checking() if isinstance(backend, Checkable) else nullcontext(set[str]())
-        watched = self._intercepting(subject) if isinstance(subject, Operation) else None
-        with checking as self._launched, watched or nullcontext(backend) as backend:
+        spied = self._intercepting(subject) if isinstance(subject, Operation) else None
+        with checking as self._launched, spied or nullcontext(backend) as backend:
             yield backend
 
     @contextmanager
@@ -52,7 +52,7 @@ class Witness:
 
         def intercepted(*inputs: Array, **settings: Any) -> Result:
             if inputs[0].dtype != EXACT.dtype:
-                self._server = DEFINITION
+                self._name = DEFINITION
             return definition(*inputs, **settings)
 
         operation.definition = intercepted

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from ....autograd import Array, Operation, Tensor
+from ....autograd import Array, Operation, Tensor, ops
 from ....autograd.tensor import Result
 from ...model.layers import AddNorm
 from ...model.network import SoundMHPE
@@ -23,21 +23,22 @@ TRANSPOSED = {
 
 
 def layer(
-    model: SoundMHPE, block: object, kind: str, way: Conventions, x: Tensor, *memory: Tensor
+    model: SoundMHPE, block: object, kind: str, choices: Conventions, x: Tensor, *memory: Tensor
 ) -> Tensor:
     original = getattr(block, kind)
     changed: Any = copy(original)
     if kind in MASKED:
-        changed.grouping = grouping(model, kind, way)
-    for name in TRANSPOSED[way.projections] & vars(original).keys():
+        changed.grouping = grouping(model, kind, choices)
+    for name in TRANSPOSED[choices.projections] & vars(original).keys():
         projection = copy(getattr(original, name))
-        projection.weight = _transpose_blocks(projection.weight)
+        squares = projection.weight.reshape(-1, model.config.width, model.config.width)
+        projection.weight = ops.swap(squares, axis=1).reshape(projection.weight.shape)
         setattr(changed, name, projection)
-    if way.activation != "relu":
+    if choices.activation != "relu":
         up = copy(original.up)
         up.relu = False
-        changed.up = lambda x: _gelu(up(x), tanh=way.activation == "gelu-tanh")
-    if way.norm_position == "post":
+        changed.up = lambda x: _gelu(up(x), tanh=choices.activation == "gelu-tanh")
+    if choices.norm_position == "post":
         result: Tensor = changed(x, *memory, None)
         return result
     changed.norm = lambda x, branch, seeds: branch
@@ -48,17 +49,6 @@ def layer(
 def normalise(norm: AddNorm, x: Tensor) -> Tensor:
     """LayerNorm alone."""
     return norm(x, Tensor(np.zeros_like(x.data)), None)
-
-
-@Operation
-def _transpose_blocks(weight: Array) -> Result:
-    """Transpose each (E, E) block of a stack of projections."""
-    width = weight.shape[1]
-
-    def turned(blocks: Array) -> Array:
-        return blocks.reshape(-1, width, width).mT.reshape(weight.shape)
-
-    return turned(weight), lambda dy: (turned(dy),)
 
 
 @Operation

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from ...autograd import Array
 from .case import Case
 from .departures import Departure, candidates
-from .diagnosis import Search, Theory
+from .diagnosis import Hypothesis, Search
 from .graph import Node
 from .locate import locate
 from .precision import BF16_SUMS, coarsest
-from .report import AGREES, DIFFERS, FOLLOWS, INVALID, TOO_COARSE, Cause, Check
+from .results import AGREES, DIFFERS, FOLLOWS, INVALID, TOO_COARSE, Cause, Check
 from .run import Run
 from .stages import NETWORK, Stage
 from .supplied import FEW, Supplied
@@ -19,7 +19,7 @@ from .tolerance import excess, rms, tolerance
 WIDEST = 0.25  # of an array's size: a wider tolerance shows nothing
 
 
-class Examiner:
+class Checker:
     def __init__(
         self,
         case: Case,
@@ -31,13 +31,13 @@ class Examiner:
         usable = {name: x.values for name, x in supplied.items() if x.values is not None}
         self.declared = Run(case.graph, usable | case.inputs).departing(*declared)
         self.diagnosed = self.declared  # with the faults that have been named as well
-        self.theories: list[Theory] = []
-        self.hunches: list[tuple[Check, Theory]] = []  # fits of too few numbers to be sure
+        self.hypotheses: list[Hypothesis] = []
+        self.tentative: list[tuple[Check, Hypothesis]] = []  # fits of too few numbers to be sure
         self.cleared: set[Node] = set()
         self.named: dict[str, frozenset[Stage]] = {}  # for an array, the stages at fault
         self.suspects: dict[str, frozenset[Node]] = {}  # for an array that nothing explains
 
-    def examine(self, name: str) -> Check:
+    def check(self, name: str) -> Check:
         theirs, flaw = self.supplied[name].values, self.supplied[name].flaw
         if theirs is None:
             self.suspects[name] = frozenset([self.declared.graph.makers[name]])
@@ -78,32 +78,32 @@ class Examiner:
         """The coarsest among the array, the port's inputs to it and the port's arithmetic."""
         path, makers = self.declared.path(name), self.declared.graph.makers
         inputs = {source for node in path for source in node.inputs if source in makers}
-        grains = [self.supplied[x].precision for x in (name, *inputs) if x in self.supplied]
+        precisions = [self.supplied[x].precision for x in (name, *inputs) if x in self.supplied]
         # Mixed precision leaves all but the network in float32.
         in_network = any(stage.part in NETWORK for stage in self.declared.stages(name))
         stated = "float32" if self.stated == "bf16" and not in_network else self.stated
-        precision = coarsest([stated, *grains])
+        precision = coarsest([stated, *precisions])
         if precision == "bf16" and name.endswith((".norm.weight", ".norm.bias")):
             return precision if excess(self.diagnosed, name, theirs, precision) <= 1 else BF16_SUMS
         return precision
 
     def _accounted_for(self, name: str, theirs: Array, precision: str) -> bool:
-        """By the faults named so far, or by a hunch, which this array then confirms."""
+        """By the faults named so far, or by a tentative fit, which this array then confirms."""
         if excess(self.diagnosed, name, theirs, precision) <= 1:
             return True
-        for check, theory in self.hunches if theirs.size > FEW else ():
-            if excess(self.diagnosed.departing(*theory), name, theirs, precision) <= 1:
-                self._name(check, [theory])
+        for check, hypothesis in self.tentative if theirs.size > FEW else ():
+            if excess(self.diagnosed.departing(*hypothesis), name, theirs, precision) <= 1:
+                self._name(check, [hypothesis])
                 return True
         return False
 
-    def _name(self, check: Check, fits: list[Theory]) -> None:
-        check.causes, *check.possible = (list(map(Cause.of, theory)) for theory in fits)
+    def _name(self, check: Check, fits: list[Hypothesis]) -> None:
+        check.causes, *check.possible = (list(map(Cause.of, hypothesis)) for hypothesis in fits)
         check.notes = []
-        self.theories += fits
+        self.hypotheses += fits
         self.diagnosed = self.diagnosed.departing(*fits[0])
         self.named[check.name] = frozenset().union(*(departure.stages for departure in fits[0]))
-        self.hunches = [hunch for hunch in self.hunches if hunch[0] is not check]
+        self.tentative = [fit for fit in self.tentative if fit[0] is not check]
         self.suspects.pop(check.name, None)
         self._clear(check.name)
 
@@ -134,8 +134,8 @@ class Examiner:
         if diagnosis.certain:
             self._name(check, diagnosis.fits)
             return
-        check.possible = [list(map(Cause.of, theory)) for theory in diagnosis.fits]
-        self.hunches += [(check, theory) for theory in diagnosis.fits]
+        check.possible = [list(map(Cause.of, hypothesis)) for hypothesis in diagnosis.fits]
+        self.tentative += [(check, hypothesis) for hypothesis in diagnosis.fits]
         self.suspects[name] = doubtful
         if not diagnosis.fits:
             tried = "in the catalogue" if diagnosis.exhaustive else "that was tried"
@@ -144,12 +144,14 @@ class Examiner:
         if len(doubtful) > 3:
             check.notes.append("supply the arrays before it to narrow this down")
 
-    def _likely(self, *scopes: frozenset[Stage]) -> list[Theory]:
+    def _likely(self, *scopes: frozenset[Stage]) -> list[Hypothesis]:
         """What has explained other arrays, moved to these stages: each alone, then all at once."""
-        likely: dict[Theory, None] = {}
-        everything = tuple(dict.fromkeys(each for theory in self.theories for each in theory))
+        likely: dict[Hypothesis, None] = {}
+        everything = tuple(
+            dict.fromkeys(each for hypothesis in self.hypotheses for each in hypothesis)
+        )
         for stages in scopes:
-            for theory in (*self.theories, everything):
-                moved = (Departure.within(stages, x.setting, x.value, x.part) for x in theory)
+            for hypothesis in (*self.hypotheses, everything):
+                moved = (Departure.within(stages, x.setting, x.value, x.part) for x in hypothesis)
                 likely[tuple(dict.fromkeys(x for x in moved if x.stages))] = None
-        return [theory for theory in likely if theory]
+        return [hypothesis for hypothesis in likely if hypothesis]

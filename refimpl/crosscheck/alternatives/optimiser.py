@@ -12,9 +12,9 @@ INPUTS = ("weights", "gradients", "first", "second")
 OUTPUTS = ("norm", "first", "second", "weights")
 
 
-def step(output: str, way: Conventions, *state: Tensor) -> Tensor:
+def step(output: str, choices: Conventions, *state: Tensor) -> Tensor:
     weights, gradients, first, second = (tensor.data.copy() for tensor in state)
-    if way == OURS:
+    if choices == OURS:
         norm = adamw(
             weights,
             weights,
@@ -26,30 +26,30 @@ def step(output: str, way: Conventions, *state: Tensor) -> Tensor:
             settings=SETTINGS,
         )
     else:
-        norm = _other_step(way, weights, gradients, first, second)
+        norm = _other_step(choices, weights, gradients, first, second)
     return Tensor((norm, first, second, weights)[OUTPUTS.index(output)])
 
 
 def _other_step(
-    way: Conventions, weights: Array, gradients: Array, first: Array, second: Array
+    choices: Conventions, weights: Array, gradients: Array, first: Array, second: Array
 ) -> Array:
     norm = np.asarray(np.linalg.norm(gradients))
-    if way.clipping != "none":
-        guard = 1e-6 if way.clipping == "norm" else 0.0
+    if choices.clipping != "none":
+        guard = 1e-6 if choices.clipping == "norm" else 0.0
         gradients *= min(1.0, SETTINGS.max_norm / (float(norm) + guard))
-    if way.decay == "l2":
+    if choices.decay == "l2":
         gradients += SETTINGS.weight_decay * weights
-    weights *= 1 - SETTINGS.weight_decay * {"decoupled": RATE, "unscaled": 1}.get(way.decay, 0)
+    weights *= 1 - SETTINGS.weight_decay * {"decoupled": RATE, "unscaled": 1}.get(choices.decay, 0)
 
     corrections = []
     for moment, beta, power in ((first, SETTINGS.beta1, 1), (second, SETTINGS.beta2, 2)):
         moment[...] = beta * moment + (1 - beta) * gradients**power
-        corrections.append(1 - beta**NUMBER if way.bias_correction == "both" else 1.0)
+        corrections.append(1 - beta**NUMBER if choices.bias_correction == "both" else 1.0)
     mean, variance = first / corrections[0], second / corrections[1]
     denominators = {
         "after-root": np.sqrt(variance) + SETTINGS.epsilon,
         "inside-root": np.sqrt(variance + SETTINGS.epsilon),
         "before-correction": np.sqrt(variance) + SETTINGS.epsilon / corrections[1] ** 0.5,
     }
-    weights -= RATE * mean / denominators[way.adam_epsilon]
+    weights -= RATE * mean / denominators[choices.adam_epsilon]
     return norm

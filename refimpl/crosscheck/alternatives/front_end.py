@@ -13,42 +13,42 @@ from ..conventions import OURS, Conventions
 PER_NEPER = {"natural": 1.0, "log10": 1 / math.log(10), "decibels": 10 / math.log(10)}
 
 
-def log_mel(scale: ops.MelScale, way: Conventions, audio: Tensor) -> Tensor:
-    if way == OURS:
+def log_mel(scale: ops.MelScale, choices: Conventions, audio: Tensor) -> Tensor:
+    if choices == OURS:
         return ops.log_mel(audio, scale=scale)
-    size = scale.window if way.fft_size == "window" else 2 ** math.ceil(math.log2(scale.window))
-    frames = _frames(audio.data, scale.window, way)
-    spectrum = np.abs(scipy.fft.rfft(frames * _taper(scale, way).astype(frames.dtype), size))
-    if way.spectrum == "power":
+    size = scale.window if choices.fft_size == "window" else 2 ** math.ceil(math.log2(scale.window))
+    frames = _frames(audio.data, scale.window, choices)
+    spectrum = np.abs(scipy.fft.rfft(frames * _taper(scale, choices).astype(frames.dtype), size))
+    if choices.spectrum == "power":
         spectrum **= 2
-    filters = _filters(scale, size, way.mel_scale, way.mel_norm).astype(spectrum.dtype)
+    filters = _filters(scale, size, choices.mel_scale, choices.mel_norm).astype(spectrum.dtype)
     mel = (spectrum.reshape(-1, size // 2 + 1) @ filters).reshape(*frames.shape[:-1], -1)
-    mel = mel + way.floor if way.flooring == "added" else np.maximum(mel, way.floor)
-    return Tensor(np.log(mel) * PER_NEPER[way.logarithm])
+    mel = mel + choices.floor if choices.flooring == "added" else np.maximum(mel, choices.floor)
+    return Tensor(np.log(mel) * PER_NEPER[choices.logarithm])
 
 
-def _frames(audio: Array, window: int, way: Conventions) -> Array:
+def _frames(audio: Array, window: int, choices: Conventions) -> Array:
     """(batch, frames, channels, window). Centring adds a last frame, which is dropped."""
     batch, channels, samples = audio.shape
-    if channels == len(way.channels):
-        audio = audio[:, [OURS.channels.index(letter) for letter in way.channels]]
+    if channels == len(choices.channels):
+        audio = audio[:, [OURS.channels.index(letter) for letter in choices.channels]]
     padding = (0, 0), (0, 0), (window // 2, 0)
-    if way.framing == "centred-reflect":
+    if choices.framing == "centred-reflect":
         audio = np.pad(audio, padding, "reflect")
-    elif way.framing == "centred-zeros":
+    elif choices.framing == "centred-zeros":
         audio = np.pad(audio, padding)
     used = samples - samples % window
     return audio[..., :used].reshape(batch, channels, -1, window).swapaxes(1, 2)
 
 
-def _taper(scale: ops.MelScale, way: Conventions) -> Array:
+def _taper(scale: ops.MelScale, choices: Conventions) -> Array:
     tapers: dict[str, Array] = {
         "periodic-hann": scale.taper,
         "symmetric-hann": np.hanning(scale.window),
         "hamming": 0.08 + 0.92 * scale.taper,
         "none": np.ones(scale.window),
     }
-    return tapers[way.window]
+    return tapers[choices.window]
 
 
 @lru_cache(maxsize=32)
