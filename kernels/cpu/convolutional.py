@@ -25,10 +25,13 @@ def convolve(x: Array, weight: Array, bias: Array) -> Result:
     x, (outputs, frames, bands, inputs) = dense(x), weight.shape
     matrix, y = dense(weight).reshape(outputs, -1), empty(*x.shape[:3], outputs)
     work = frames * bands * x[0].size
+    biases = np.tile(bias, math.prod(x.shape[1:3]))  # one long row is copied fastest
 
     def forward(part: slice) -> None:
         for chunk, patches in _patches(x, part, frames, bands, mirrored=False):
-            product(patches, matrix, rows_of(y[chunk]), dense(bias)[None], transpose="b")
+            y[chunk].reshape(-1, len(biases))[...] = biases
+            out = rows_of(y[chunk])
+            product(patches, matrix, out, plus=out, transpose="b")
 
     def backward(dy: Array) -> tuple[Array, Array, Array]:
         # The mirrored patches of `dy` give both gradients, so those of `x` are not needed again.
@@ -39,7 +42,7 @@ def convolve(x: Array, weight: Array, bias: Array) -> Result:
             dmirror = np.zeros_like(mirror)
             for chunk, patches in _patches(dy, part, frames, bands, mirrored=True):
                 product(patches, mirror, rows_of(dx[chunk]))
-                product(patches, rows_of(x[chunk]), dmirror, dmirror, transpose="a")
+                product(patches, rows_of(x[chunk]), dmirror, plus=dmirror, transpose="a")
             return dmirror
 
         dmirror = np.sum(in_parallel(run, len(x), work, PASS_OVERHEAD), 0)

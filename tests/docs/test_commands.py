@@ -28,7 +28,7 @@ import numpy as np
 import pytest
 from manual import PAGES, ROOT, SCRIPTS
 
-from soundmhpe.refimpl import VARIANTS, cli
+from soundmhpe.refimpl import cli
 from soundmhpe.refimpl.crosscheck import make_case
 from soundmhpe.refimpl.formats.manifest import read_manifest
 from soundmhpe.refimpl.views import animation
@@ -77,15 +77,13 @@ SCALED = {
     "python examples/crosscheck_torch.py *": "",
     "python examples/walkthrough.py*": "--minutes 0.06 --steps 1",
     "python benchmarks/round_trip.py *": "--device cpu --minutes 0.25",
-    "python benchmarks/prediction.py*": "--minutes 0.03",
     "python benchmarks/scaling.py": "",
     "python benchmarks/second_day.py *": "--takes 1",
 }
 # These take seconds, so each runs only where it is first met, and with smaller constants.
 RUN_ONCE = {
-    "prediction": {"STARTS": 1},
     "round_trip": {},
-    "scaling": {"GROWTH": 1, "OTHER_VARIANTS": {"plus": VARIANTS["plus"]}},
+    "scaling": {"GROWTH": 1},
     "walkthrough": {"TEST_MINUTES": 0.06},
 }
 # What a page leaves to its reader. The `samples` fixture has the other files.

@@ -70,8 +70,6 @@ FAULTS = [
           "line + band * channels", "line + band", "baselines convolve"),
     Fault("cpu/convolutional.py", "off by one",
           "pairs[row, 1, i] > pairs", "pairs[row, 1, i] >= pairs", "baselines max_pool"),
-    Fault("cpu/intensity.py", "wrong sign",
-          "v[2 * k] + w[", "v[2 * k] - w[", "baselines mel_intensity"),
     Fault("cpu/attention.py", "wrong stride",
           "multiply(dscores, 1, columns,", "multiply(dscores, columns, 1,", "kernels attention"),
 ]

@@ -10,9 +10,8 @@ from mutants import mutants_of
 
 RESULTS = ROOT / "build" / "mutants.json"
 LEAST_SCORE = 0.95
-ENGINE = ("tape", "gradcheck", "optimiser", "parameters", "runtime")
 SUITES = {
-    "autograd/*.py": tuple(f"tests/autograd/test_{name}.py" for name in ENGINE),
+    "autograd/*.py": ("tests/autograd",),
     "autograd/ops/*.py": (
         "tests/autograd",
         *(
@@ -35,6 +34,7 @@ SUITES = {
 # Every survivor would pay for these. Leaving a test out can only lower the score.
 COSTLY = [
     "tests/refimpl/model/test_properties.py",
+    "tests/refimpl/model/test_without_kernels.py::test_a_number_in_a_recorded_step",
     "tests/refimpl/model/test_stated_values.py::test_shapes",
     "tests/refimpl/model/test_stated_values.py::test_training_windows",
     "tests/refimpl/model/test_stated_values.py::test_three_folds",

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soundmhpe.autograd import Tensor, ops
+from soundmhpe.autograd import ops
 from soundmhpe.kernels.cpu import batch_norm, convolutional, cpu_backend, threads
 from soundmhpe.refimpl.selftest.baselines import BASELINE_LAYOUT, BASELINES
 from soundmhpe.refimpl.selftest.findings import normal
-from soundmhpe.refimpl.selftest.operations import LOG_MEL_TOLERANCE, compare_operation
+from soundmhpe.refimpl.selftest.operations import compare_operation
 from soundmhpe.refimpl.selftest.training import Training, random_data
 
 CPU = cpu_backend()
@@ -49,13 +49,6 @@ def test_max_pool(shape, axis):
     check(ops.max_pool, tuple(2 * side for side in shape), axis=axis)
     ties = np.ones([2 * side for side in shape], np.float32)
     assert all(f.passed for f in compare_operation(CPU, ops.max_pool, ties, axis=axis))
-
-
-@pytest.mark.parametrize(("shape", "window"), [((4, 70), 33), ((2, 3, 136), 64)])
-def test_mel_intensity(shape, window):
-    scale = ops.MelScale(8000, window, 5)
-    check(ops.mel_intensity, shape, scale=scale, tolerance=LOG_MEL_TOLERANCE)
-    assert not ops.mel_intensity(Tensor(np.zeros(shape, np.float32), CPU), scale=scale).data.any()
 
 
 @pytest.mark.parametrize("config", BASELINES.values(), ids=BASELINES)

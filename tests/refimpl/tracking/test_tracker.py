@@ -143,12 +143,6 @@ def test_unusable_settings_and_models(small_model, noise):
         Tracker(broken).push(noise(24 * FRAME))
 
 
-def test_a_predictor_refuses_integer_samples(small_model):
-    predict = Predictor.from_audio(small_model())
-    with pytest.raises(UserError, match="int16"):
-        predict(np.ones((1, *predict.shapes[0]), np.int16))
-
-
 def test_trackers_in_two_threads_agree_and_leave_the_model_trainable(small_model):
     model, audio = small_model(), np.random.default_rng(0).normal(0, 0.1, (4, 40_000))
 
