@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def real_data():
-    """The folder of public recordings that docs/design.md lists."""
+    """The folder of public recordings that docs/testing.md lists."""
     if "SOUNDMHPE_TEST_DATA" not in os.environ:
         pytest.skip("SOUNDMHPE_TEST_DATA is not set")
     return Path(os.environ["SOUNDMHPE_TEST_DATA"])

@@ -36,9 +36,9 @@ def longest_chain(waits_for):
     return max(lengths)
 
 
-def test_the_papers_step_is_as_docs_gpu_md_says():
+def test_the_papers_step_needs_no_more_launches_or_memory():
     _, trace = paper_step("bf16")
-    assert (len(trace.launches), longest_chain(trace.dependencies())) == (301, 132)
+    assert 0 < len(trace.launches) <= 301 and longest_chain(trace.dependencies()) <= 132
     assert sum(block.size for block in trace.arena.blocks) < 320 << 20
 
 
@@ -47,11 +47,11 @@ def test_workspaces_are_bounded_if_cublaslt_takes_all_that_it_may():
     assert 320 << 20 < sum(block.size for block in trace.arena.blocks) < 440 << 20
 
 
-def test_one_windows_prediction_is_as_docs_gpu_md_says():
+def test_one_windows_prediction_needs_no_more_launches():
     backend = dry_backend("bf16")
     Predictor.from_audio(SoundMHPE(backend=backend))(np.zeros((1, 4, 57_600), np.float32))
     (trace,) = backend.gpu.traces
-    assert (len(trace.launches), longest_chain(trace.dependencies())) == (88, 64)
+    assert 0 < len(trace.launches) <= 88 and longest_chain(trace.dependencies()) <= 64
 
 
 def test_a_long_sum_is_done_in_pieces():

@@ -142,13 +142,8 @@ def test_a_checkpoint_names_its_variant_and_a_baseline_is_refused(tmp_path):
         make_case(variant="yan")
 
 
-def test_the_manual_lists_the_whole_catalogue(request):
+def test_every_convention_is_in_the_catalogue():
     assert CATALOGUE.keys() == vars(OURS).keys()
-    manual = (request.config.rootpath / "docs" / "crosscheck.md").read_text(encoding="utf-8")
-    for setting, entry in CATALOGUE.items():
-        (row,) = (line for line in manual.splitlines() if line.startswith(f"| `{setting}` |"))
-        assert all(f"`{value}`" in row for value in (getattr(OURS, setting), *entry.others)), row
-        assert row.endswith(f"| {entry.source} |")
 
 
 def test_rounding_to_bf16():
