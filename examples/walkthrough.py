@@ -3,10 +3,9 @@
     python examples/walkthrough.py                                          # trains briefly first
     python examples/walkthrough.py --checkpoint runs/quick/checkpoint.npz   # a better model
 
-docs/walkthrough.md is the lesson that goes with it, with a section for each numbered step here.
+docs/walkthrough.md goes with it, with a section for each numbered step here.
 """
 
-import math
 from argparse import ArgumentParser
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 from scipy.special import expit
 
 from soundmhpe import refimpl
-from soundmhpe.autograd import Array, Tensor, gradients, ops
+from soundmhpe.autograd import Array, Tensor, gradients
 from soundmhpe.autograd.ops.matching import match, matching_costs
 from soundmhpe.refimpl import AMP_LAYOUT, AMP_SKELETON, PoseModel
 from soundmhpe.refimpl.cli import plain_errors
@@ -31,26 +30,24 @@ from soundmhpe.refimpl.simulate.noise import add_noise
 from soundmhpe.refimpl.simulate.subjects import SUBJECTS, bodies
 from soundmhpe.refimpl.simulate.takes import TakePlan, perform
 from soundmhpe.refimpl.training.recipe import variant_of
-from soundmhpe.refimpl.views import lesson
+from soundmhpe.refimpl.views import walkthrough as pictures
 
 PAPER = refimpl.ModelConfig()
 # Two people of group A, who are not trained on, for as long as the paper's window.
 WINDOW = TakePlan("window", "A", ("A1", "A2"), PAPER.frames_in, "marks", seed=(0,))
 TEST_MINUTES = 9  # over the three groups, of which only A's third is simulated
+ONE_QUERY = 40  # whose view through each mask is drawn
 NUDGE = 1e-5  # for finite differences
 
 
-def listen(out: Path) -> tuple[Array, Array]:
+def record(out: Path) -> tuple[Array, Array]:
     heading("1. The sweep and its echoes")
     poses = perform(WINDOW)
     people = bodies([SUBJECTS[name] for name in WINDOW.subjects], poses)
-    nobody = bodies([], poses[:, :0])
-    empty, audio = sound.record(nobody), sound.record(people)
-    change = audio - empty
-    add_noise(audio, WINDOW.lab, np.random.default_rng(0))
+    empty, audio = sound.record(bodies([], poses[:, :0])), sound.record(people)
+    level = 10 * np.log10(np.sum((audio - empty)[0] ** 2) / np.sum(empty[0] ** 2))
     print(f"audio {audio.shape}: channels, samples")
     print(f"poses {poses.shape}: frames, people, joints, xyz")
-    level = 10 * np.log10(np.sum(change[0] ** 2) / np.sum(empty[0] ** 2))
     print(f"What the people change is at {level:.0f} dB against the empty room's sound.")
 
     def echoes(signal: Array) -> Array:
@@ -58,16 +55,11 @@ def listen(out: Path) -> tuple[Array, Array]:
         return np.abs(np.fft.ifft(np.fft.rfft(signal[:PERIOD]) / np.fft.rfft(sweep()), PERIOD))
 
     metres = np.arange(PERIOD) / SAMPLE_RATE * SPEED_OF_SOUND
-    near, direct = (metres > 1.5) & (metres < 8), echoes(empty[0]).max()
-    curves = {
-        name: 20 * np.log10(echoes(signal[0])[near] / direct)
-        for name, signal in (("the empty room", empty), ("what two people change", change))
-    }
-    # A reflection comes as if from the speaker's mirror image.
-    (x, y, z), ceiling = WINDOW.lab.speakers[0], WINDOW.lab.size[2]
-    images = {"direct": (x, y, z), "floor": (x, y, -z), "ceiling": (x, y, 2 * ceiling - z)}
-    paths = {name: math.dist(image, WINDOW.lab.microphone) for name, image in images.items()}
-    lesson.draw_sweep(out / "sweep.png", np.tile(sweep(), 2), audio[0], metres[near], curves, paths)
+    near = (metres > WINDOW.lab.distance - 0.2) & (metres < WINDOW.lab.distance + 1.2)
+    curves = echoes(empty[0])[near], echoes(audio[0])[near]
+    pictures.draw_echoes(out / "echoes.png", metres[near], *curves)
+    add_noise(audio, WINDOW.lab, np.random.default_rng(0))
+    pictures.draw_sweep(out / "sweep.png", np.tile(sweep(), 2), audio[0])
     return audio, poses
 
 
@@ -76,19 +68,24 @@ def transform(audio: Array, out: Path) -> list[Array]:
     features = refimpl.multi_scale_log_mel(audio.astype(np.float64))
     for scale, x in zip(AMP_LAYOUT.mel_scales, features, strict=True):
         print(f"STFT window of {scale.window} samples: {x.shape}: rows, channels, bands")
-    lesson.draw_spectrograms(out / "spectrograms.png", features, WINDOW.frames / FPS)
+    pictures.draw_spectrograms(out / "spectrograms.png", features, WINDOW.frames / FPS)
     return features
 
 
 def show_masks(out: Path) -> None:
     heading("3. Four masks, at the paper's size")
     groupings = *encoder_groupings(AMP_LAYOUT, PAPER.frames_in), *decoder_groupings(PAPER)
-    names = "TSA: own scale", "FSA: own stretch of time", "MSA: own slot", "ISA: the other slots"
-    masks = {name: grouping.allowed for name, grouping in zip(names, groupings, strict=True)}
-    for name, allowed in masks.items():
-        print(f"{name:25}{allowed.shape}, keys for a query: {np.unique(allowed.sum(1))}")
-    queries = {str(slot): PAPER.frames_out + 1 for slot in range(PAPER.slots)}
-    lesson.draw_masks(out / "masks.png", masks, tokens_by_scale(PAPER.frames_in), queries)
+    names = "TSA: its spectrogram", "FSA: its stretch of time", "MSA: its slot", "ISA: other slots"
+    seen = {}
+    for name, grouping in zip(names, groupings, strict=True):
+        print(f"{name:25}{grouping.allowed.shape}, keys: {np.unique(grouping.allowed.sum(1))}")
+        cells = grouping.allowed[ONE_QUERY].astype(int)
+        cells[ONE_QUERY] = 2
+        if name.startswith(("TSA", "FSA")):
+            seen[name] = [x[:, 0] for x in by_scale(cells, PAPER.frames_in)]
+        else:
+            seen[name] = np.split(cells, PAPER.slots)
+    pictures.draw_masks(out / "masks.png", seen)
 
 
 def train_briefly(minutes: float, steps: int) -> PoseModel:
@@ -101,24 +98,19 @@ def score(model: PoseModel) -> None:
     metrics = refimpl.evaluate(model, simulate(TEST_MINUTES, "A"), progress=False)
     print(f"{model.parameters.count:,} parameters, scored on the people of group A:")
     print(refimpl.metrics_table(metrics))
-    guess = metrics["controls"]["mean_pose"]
-    for skill, name in (("Finding people", "mpjpe_mm"), ("Hearing limbs", "root_mpjpe_mm")):
-        print(f"{skill}: its error is {metrics[name] / guess[name]:.0%} of the mean pose's.")
 
 
 def attend(model: PoseModel, features: list[Array], out: Path) -> None:
     heading("5. Cross-attention")
-    config = model.config
-    print(f"This model reads the window's last {config.frames_in} frames:")
-    print("features", *(x.shape for x in features))
+    print("This model reads the window's last rows:", *(x.shape for x in features))
     weights, confidences = cross_attention(model, features)
     print(f"weights {weights.shape}: windows, blocks, heads, queries, tokens")
-    queries = {f"slot {m}: {c:.0%}": config.frames_out + 1 for m, c in enumerate(confidences[0])}
-    tokens = tokens_by_scale(config.frames_in)
-    lesson.draw_weights(out / "cross-attention.png", weights[0, -1].mean(0), tokens, queries)
+    by_slot = weights[0, -1].mean(0).reshape(model.config.slots, -1, weights.shape[-1])
+    surest = by_scale(by_slot[confidences[0].argmax()].mean(0), model.config.frames_in)
+    pictures.draw_shares(out / "cross-attention.png", "Where the surest slot attends", surest)
 
 
-def pair_up(model: PoseModel, features: list[Array], truth: Array, out: Path) -> Array:
+def match_slots(model: PoseModel, features: list[Array], truth: Array, out: Path) -> Array:
     heading("6. Matching")
     poses, logits = (x.data for x in model(tensors(model, features)))
     print(f"poses {poses.shape}: windows, slots, frames, coordinates; logits {logits.shape}")
@@ -128,7 +120,7 @@ def pair_up(model: PoseModel, features: list[Array], truth: Array, out: Path) ->
         prices = ", ".join(f"{cost:.2f}" for cost in costs[person])
         print(f"person {person} gets slot {slot}; the slots would cost {prices}")
     last_frame = truth[0, -1], model.statistics.metres(poses)[0, :, -1]
-    lesson.draw_matching(out / "matching.png", *last_frame, expit(logits[0]), costs, slots)
+    pictures.draw_matching(out / "matching.png", *last_frame, slots)
     return slots
 
 
@@ -161,29 +153,24 @@ def one_gradient(
 
 def hand_gradient(model: PoseModel, features: list[Array], slot: int, out: Path) -> list[float]:
     heading("8. The gradient of a hand's height with respect to the spectrograms")
-    config, statistics = model.config, model.statistics
-    # A sum with weights picks out one coordinate, and turns it into millimetres.
-    picker = np.zeros((1, config.slots, config.frames_out, AMP_LAYOUT.coordinates))
-    left_hand = AMP_SKELETON.joints.index("LeftHand")
-    picker[0, slot, -1, 3 * left_hand + 2] = 1000 * statistics.pose_deviation
+    hand_z = 3 * AMP_SKELETON.joints.index("LeftHand") + 2
 
     def height(inputs: list[Tensor]) -> Tensor:
-        return ops.total(ops.multiply(model(inputs).poses, Tensor(picker, model.backend)))
+        """In the last frame, in millimetres above the mean pose's."""
+        return model(inputs).poses[0, slot, -1, hand_z] * 1000 * model.statistics.pose_deviation
 
     leaves = [Tensor(x, model.backend, requires_grad=True) for x in features]
     slopes = gradients(height(leaves), leaves)
     print("gradient", *(slope.shape for slope in slopes))
-    sizes = np.array([np.abs(slope).sum() for slope in slopes])
-    print("Share of its size in L, 2L and 4L:", *(f"{share:.1%}" for share in sizes / sizes.sum()))
 
     changed = [x + NUDGE * np.sign(slope) for x, slope in zip(features, slopes, strict=True)]
-    foretold = NUDGE * sizes.sum()
+    predicted = NUDGE * sum(np.abs(slope).sum() for slope in slopes)
     found = height(tensors(model, changed)).data - height(tensors(model, features)).data
     print(f"Move every value by {NUDGE} the way that its slope points.")
-    print(f"The gradient says that the hand will rise {foretold:.4f} mm. It rises {found:.4f} mm.")
-    centres = [s.filters.argmax(1) * s.sample_rate / s.window for s in AMP_LAYOUT.mel_scales]
-    lesson.draw_sensitivity(out / "hand-gradient.png", [x[0] for x in slopes], centres)
-    return [foretold, found]
+    print(f"The gradient says that the hand will rise {predicted:.4f} mm. It rises {found:.4f} mm.")
+    sizes = [np.abs(slope[0]) for slope in slopes]
+    pictures.draw_shares(out / "hand-gradient.png", "What the hand's height depends on", sizes)
+    return [predicted, found]
 
 
 def heading(text: str) -> None:
@@ -194,9 +181,10 @@ def tensors(model: PoseModel, arrays: list[Array]) -> list[Tensor]:
     return [Tensor(x, model.backend) for x in arrays]
 
 
-def tokens_by_scale(frames: int) -> dict[str, int]:
-    counts = [AMP_LAYOUT.channels * scale.rows(frames) for scale in AMP_LAYOUT.scales]
-    return dict(zip(lesson.WINDOWS, counts, strict=True))
+def by_scale(tokens: Array, frames: int) -> list[Array]:
+    """From one value for each token, to (rows, channels) for each spectrogram."""
+    rows = [scale.rows(frames) for scale in AMP_LAYOUT.scales]
+    return np.split(tokens.reshape(sum(rows), -1), np.cumsum(rows)[:-1])
 
 
 def simulate(minutes: float, groups: str) -> refimpl.Dataset:
@@ -217,10 +205,9 @@ def load(checkpoint: Path) -> PoseModel:
 
 def in_float64(model: PoseModel) -> PoseModel:
     """The same model on the plain NumPy definitions, exact enough for finite differences."""
-    backend = refimpl.open_device("reference", "float64")
-    exact = refimpl.SoundMHPE(model.config, model.layout, model.statistics, backend=backend)
-    exact.parameters.load(model.parameters.unpack(model.parameters.values))
-    return exact
+    weights = model.parameters.unpack(model.parameters.values)
+    exact = refimpl.open_device("reference", "float64")
+    return model.with_weights(model.config, model.layout, model.statistics, weights, exact)
 
 
 def main() -> None:
@@ -233,7 +220,7 @@ def main() -> None:
     given = load(options.checkpoint) if options.checkpoint else None
     out = refimpl.new_folder("walkthrough")
 
-    audio, poses = listen(out)
+    audio, poses = record(out)
     features = transform(audio, out)
     show_masks(out)
 
@@ -246,7 +233,7 @@ def main() -> None:
     truth = poses[None, -config.frames_out :]
 
     attend(model, features, out)
-    slots = pair_up(model, features, truth, out)
+    slots = match_slots(model, features, truth, out)
     one_gradient(model, features, truth, slots)
     hand_gradient(model, features, slots[0], out)
     print(f"\nThe pictures are in {out}")

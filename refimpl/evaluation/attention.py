@@ -26,8 +26,8 @@ def cross_attention(model: PoseModel, features: Sequence[Array]) -> CrossAttenti
     """
     if model.architecture != SoundMHPE.architecture:
         raise UserError(f"only the paper's decoder can be shown, not {model.architecture}'s")
-    plain = SoundMHPE(model.config, model.layout, model.statistics)
-    plain.parameters.load(model.parameters.unpack(model.parameters.values))
+    named = model.parameters.unpack(model.parameters.values)
+    plain = SoundMHPE.with_weights(model.config, model.layout, model.statistics, named)
 
     def by_head(x: Array) -> Array:
         return x.reshape(*x.shape[:2], model.config.heads, -1).swapaxes(1, 2)

@@ -10,8 +10,10 @@ from mutants import mutants_of
 
 RESULTS = ROOT / "build" / "mutants.json"
 LEAST_SCORE = 0.95
+ENGINE = ("tape", "operators", "gradcheck", "optimiser", "parameters", "runtime")
 SUITES = {
-    "autograd/*.py": ("tests/autograd",),
+    # Without acoustics.py, which belongs to the simulator.
+    "autograd/[!a]*.py": tuple(f"tests/autograd/test_{name}.py" for name in ENGINE),
     "autograd/ops/*.py": (
         "tests/autograd",
         *(
