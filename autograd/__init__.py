@@ -6,25 +6,16 @@
 [array([2., 4.])]
 """
 
-from . import ops
-from .backend import REFERENCE, Array, Backend, NoKernel
-from .gradcheck import gradcheck
-from .parameters import Parameters, Scope
-from .tape import backward, gradients
-from .tensor import Operation, Tensor, no_grad
-
-__all__ = [
-    "REFERENCE",
-    "Array",
-    "Backend",
-    "NoKernel",
-    "Operation",
-    "Parameters",
-    "Scope",
-    "Tensor",
-    "backward",
-    "gradcheck",
-    "gradients",
-    "no_grad",
-    "ops",
-]
+from . import ops as ops
+from .backend import REFERENCE as REFERENCE
+from .backend import Array as Array
+from .backend import Backend as Backend
+from .backend import NoKernel as NoKernel
+from .gradcheck import gradcheck as gradcheck
+from .parameters import Parameters as Parameters
+from .parameters import Scope as Scope
+from .tape import backward as backward
+from .tape import gradients as gradients
+from .tensor import Operation as Operation
+from .tensor import Tensor as Tensor
+from .tensor import no_grad as no_grad

@@ -1,44 +1,33 @@
 """Every operation's plain NumPy definition, forward and backward: the specification."""
 
-from ..tensor import add, matmul, multiply, reshape, scale, total
-from .attention import Grouping, attention
-from .convolutional import convolve, leaky_batch_norm, max_pool
-from .functions import exp, log, relu, softmax
-from .layers import add_layer_norm, dropout, linear, standardise
-from .losses import confidence_error, focal_error, joint_distance, pose_error
-from .rearranging import concatenate, select, swap, take
-from .spectral import MelScale, log_mel, mel_intensity, stft
-
-__all__ = [
-    "Grouping",
-    "MelScale",
-    "add",
-    "add_layer_norm",
-    "attention",
-    "concatenate",
-    "confidence_error",
-    "convolve",
-    "dropout",
-    "exp",
-    "focal_error",
-    "joint_distance",
-    "leaky_batch_norm",
-    "linear",
-    "log",
-    "log_mel",
-    "matmul",
-    "max_pool",
-    "mel_intensity",
-    "multiply",
-    "pose_error",
-    "relu",
-    "reshape",
-    "scale",
-    "select",
-    "softmax",
-    "standardise",
-    "stft",
-    "swap",
-    "take",
-    "total",
-]
+from ..tensor import add as add
+from ..tensor import matmul as matmul
+from ..tensor import multiply as multiply
+from ..tensor import reshape as reshape
+from ..tensor import scale as scale
+from ..tensor import total as total
+from .attention import Grouping as Grouping
+from .attention import attention as attention
+from .convolutional import convolve as convolve
+from .convolutional import leaky_batch_norm as leaky_batch_norm
+from .convolutional import max_pool as max_pool
+from .functions import exp as exp
+from .functions import log as log
+from .functions import relu as relu
+from .functions import softmax as softmax
+from .layers import add_layer_norm as add_layer_norm
+from .layers import dropout as dropout
+from .layers import linear as linear
+from .layers import standardise as standardise
+from .losses import confidence_error as confidence_error
+from .losses import focal_error as focal_error
+from .losses import joint_distance as joint_distance
+from .losses import pose_error as pose_error
+from .rearranging import concatenate as concatenate
+from .rearranging import select as select
+from .rearranging import swap as swap
+from .rearranging import take as take
+from .spectral import MelScale as MelScale
+from .spectral import log_mel as log_mel
+from .spectral import mel_intensity as mel_intensity
+from .spectral import stft as stft

@@ -1,9 +1,9 @@
 """Which kernel ran in a check, so that a definition never passes by agreeing with itself."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 from ...autograd import Array, Backend, Operation
 from ...autograd.tensor import Result
@@ -11,12 +11,6 @@ from .checks import Check
 from .findings import EXACT
 
 DEFINITION = "the definition"
-
-
-@runtime_checkable
-class Checkable(Protocol):
-    def checking(self) -> AbstractContextManager[set[str]]:
-        """Within this, new memory starts as NaN, and the set receives the name of each launch."""
 
 
 class KernelLog:
@@ -40,7 +34,8 @@ class KernelLog:
     def recording(self) -> Iterator[Backend]:
         """The backend to run the check on."""
         backend, subject = self._backend, self._subject
-        checking = backend.checking() if isinstance(backend, Checkable) else nullcontext(set[str]())
+        # In a GPU's `checking`, new memory starts as NaN, and each launch's name is put in a set.
+        checking = getattr(backend, "checking", lambda: nullcontext(set()))()
         spied = self._intercepting(subject) if isinstance(subject, Operation) else None
         with checking as self._launched, spied or nullcontext(backend) as backend:
             yield backend
