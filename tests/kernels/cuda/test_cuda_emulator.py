@@ -1,5 +1,6 @@
 """The kernels under AddressSanitizer, and planted faults that show the emulator to notice."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +19,8 @@ pytestmark = pytest.mark.slow
 
 def run_sanitised(*arguments):
     emulated_backend("bf16")  # skips or fails if it cannot be had
-    environment = sanitised_environment() | {"PYTHONPATH": str(HERE.parents[1] / "support")}
+    paths = [str(HERE.parents[1] / "support"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = sanitised_environment() | {"PYTHONPATH": os.pathsep.join(paths)}
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, env=environment, cwd=HERE, capture_output=True, text=True)
 
