@@ -35,7 +35,7 @@ class KernelLog:
         """The backend to run the check on."""
         backend, subject = self._backend, self._subject
         # In a GPU's `checking`, new memory starts as NaN, and each launch's name is put in a set.
-        checking = getattr(backend, "checking", lambda: nullcontext(set()))()
+        checking = getattr(backend, "checking", lambda: nullcontext(set[str]()))()
         spied = self._intercepting(subject) if isinstance(subject, Operation) else None
         with checking as self._launched, spied or nullcontext(backend) as backend:
             yield backend

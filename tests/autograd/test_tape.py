@@ -151,6 +151,12 @@ def test_a_backward_that_returns_the_wrong_gradients_is_named(returned):
         gradients(faulty(x, y) * 2, [x, y])
 
 
+def test_a_forgotten_comma_is_an_error_even_where_the_shapes_would_hide_it():
+    x = leaf([[1]])
+    with pytest.raises(ValueError, match="tuple"):
+        gradients(Operation(lambda x: (x, lambda dy: dy[None]))(x), [x])
+
+
 def test_a_seed_of_another_shape_is_refused():
     x = leaf(np.ones((2, 3)))
     with pytest.raises(ValueError, match="seed"):
