@@ -16,7 +16,7 @@ from scipy.special import expit
 from soundmhpe import refimpl
 from soundmhpe.autograd import Array, Tensor, gradients
 from soundmhpe.autograd.ops.matching import match, matching_costs
-from soundmhpe.refimpl import AMP_LAYOUT, AMP_SKELETON, PoseModel
+from soundmhpe.refimpl import AMP_LAYOUT, AMP_SKELETON, Layout, PoseModel
 from soundmhpe.refimpl.cli import plain_errors
 from soundmhpe.refimpl.evaluation.attention import cross_attention
 from soundmhpe.refimpl.features.probe import sweep
@@ -29,6 +29,7 @@ from soundmhpe.refimpl.simulate.air import SPEED_OF_SOUND
 from soundmhpe.refimpl.simulate.noise import add_noise
 from soundmhpe.refimpl.simulate.subjects import SUBJECTS, bodies
 from soundmhpe.refimpl.simulate.takes import TakePlan, perform
+from soundmhpe.refimpl.spectrogram import features_of
 from soundmhpe.refimpl.training.recipe import variant_of
 from soundmhpe.refimpl.views import walkthrough as pictures
 
@@ -63,13 +64,12 @@ def record(out: Path) -> tuple[Array, Array]:
     return audio, poses
 
 
-def transform(audio: Array, out: Path) -> list[Array]:
+def show_spectrograms(audio: Array, out: Path) -> None:
     heading("2. Three spectrograms")
-    features = refimpl.multi_scale_log_mel(audio.astype(np.float64))
+    features = refimpl.multi_scale_log_mel(audio)
     for scale, x in zip(AMP_LAYOUT.mel_scales, features, strict=True):
         print(f"STFT window of {scale.window} samples: {x.shape}: rows, channels, bands")
     pictures.draw_spectrograms(out / "spectrograms.png", features, WINDOW.frames / FPS)
-    return features
 
 
 def show_masks(out: Path) -> None:
@@ -95,7 +95,7 @@ def train_briefly(minutes: float, steps: int) -> PoseModel:
 
 
 def score(model: PoseModel) -> None:
-    metrics = refimpl.evaluate(model, simulate(TEST_MINUTES, "A"), progress=False)
+    metrics = refimpl.evaluate(model, simulate(TEST_MINUTES, "A", model.layout), progress=False)
     print(f"{model.parameters.count:,} parameters, scored on the people of group A:")
     print(refimpl.metrics_table(metrics))
 
@@ -187,10 +187,10 @@ def by_scale(tokens: Array, frames: int) -> list[Array]:
     return np.split(tokens.reshape(sum(rows), -1), np.cumsum(rows)[:-1])
 
 
-def simulate(minutes: float, groups: str) -> refimpl.Dataset:
+def simulate(minutes: float, groups: str, layout: Layout = AMP_LAYOUT) -> refimpl.Dataset:
     plans = refimpl.plan_takes(minutes=minutes, placement="marks", take_seconds=WINDOW.frames / FPS)
     chosen = [plan for plan in plans if plan.group in groups]
-    return refimpl.simulated_dataset(chosen, AMP_LAYOUT, refimpl.open_device("cpu"))
+    return refimpl.simulated_dataset(chosen, layout, refimpl.open_device("cpu"))
 
 
 def load(checkpoint: Path) -> PoseModel:
@@ -221,7 +221,7 @@ def main() -> None:
     out = refimpl.new_folder("walkthrough")
 
     audio, poses = record(out)
-    features = transform(audio, out)
+    show_spectrograms(audio, out)
     show_masks(out)
 
     heading("4. A model")
@@ -229,7 +229,8 @@ def main() -> None:
     score(model)
     model, config = in_float64(model), model.config
     rows = [scale.rows(config.frames_in) for scale in AMP_LAYOUT.scales]
-    features = [x[None, -count:] for x, count in zip(features, rows, strict=True)]
+    whole = features_of(audio, model.layout, model.backend)  # levelled first, if it was trained so
+    features = [x[None, -count:].astype(float) for x, count in zip(whole, rows, strict=True)]
     truth = poses[None, -config.frames_out :]
 
     attend(model, features, out)

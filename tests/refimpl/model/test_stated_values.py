@@ -23,7 +23,7 @@ from soundmhpe.refimpl import (
 from soundmhpe.refimpl.evaluation.scores import Scores
 from soundmhpe.refimpl.experiments.grid import Grid
 from soundmhpe.refimpl.training import loop
-from soundmhpe.refimpl.training.start import lessons, start
+from soundmhpe.refimpl.training.start import start
 
 PAPER = PRESETS["paper"]
 
@@ -85,9 +85,7 @@ def test_the_paper_presets_optimiser():
     assert (schedule.epochs, schedule.batch) == (500, 32)
     assert schedule.total_steps(8 * 32) == 500
     assert {schedule.rate(step, 500) for step in range(500)} == {5e-5}
-    optimiser = start(
-        *lessons(toy.toy_data(3), schedule), toy.CONFIG, schedule, REFERENCE, None
-    ).optimiser
+    optimiser = start(toy.toy_data(3), toy.CONFIG, schedule, REFERENCE, None).optimiser
     stated = AdamWSettings(weight_decay=1e-4, beta1=0.9, beta2=0.999, epsilon=1e-8, max_norm=1)
     assert optimiser.settings == stated
 
