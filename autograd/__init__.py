@@ -2,28 +2,20 @@
 
 >>> import numpy as np
 >>> x = Tensor(np.array([1.0, 2.0]), requires_grad=True)
->>> gradients(ops.total(ops.multiply(x, x)), [x])
+>>> gradients((x * x).sum(), [x])
 [array([2., 4.])]
 """
 
-from . import ops
-from .backend import REFERENCE, Array, Backend
-from .gradcheck import gradcheck
-from .parameters import Parameters, Scope
-from .tape import backward, gradients
-from .tensor import Operation, Tensor, no_grad
-
-__all__ = [
-    "REFERENCE",
-    "Array",
-    "Backend",
-    "Operation",
-    "Parameters",
-    "Scope",
-    "Tensor",
-    "backward",
-    "gradcheck",
-    "gradients",
-    "no_grad",
-    "ops",
-]
+from . import ops as ops
+from .backend import REFERENCE as REFERENCE
+from .backend import Array as Array
+from .backend import Backend as Backend
+from .backend import NoKernel as NoKernel
+from .gradcheck import gradcheck as gradcheck
+from .parameters import Parameters as Parameters
+from .parameters import Scope as Scope
+from .tape import backward as backward
+from .tape import gradients as gradients
+from .tensor import Operation as Operation
+from .tensor import Tensor as Tensor
+from .tensor import no_grad as no_grad

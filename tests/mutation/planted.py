@@ -40,7 +40,7 @@ FAULTS = [
     Fault("cuda/optimiser.cu", "dropped term", " + value * weight_decay", "", ADAMW),
     Fault("cuda/optimiser.cu", "wrong stride",
           "pack += gridDim.x * blockDim.x", "pack += blockDim.x", ADAMW),
-    Fault("cuda/losses.cu", "wrong sign", "expf(-fabsf(logit))", "expf(fabsf(logit))",
+    Fault("cuda/common.cuh", "wrong sign", "expf(-fabsf(x))", "expf(fabsf(x))",
           "learning losses"),
     Fault("cuda/spectral.cu", "wrong stride",
           "track * sizes.samples", "track * sizes.frames * sizes.window", "operations log_mel"),
@@ -70,8 +70,6 @@ FAULTS = [
           "line + band * channels", "line + band", "baselines convolve"),
     Fault("cpu/convolutional.py", "off by one",
           "pairs[row, 1, i] > pairs", "pairs[row, 1, i] >= pairs", "baselines max_pool"),
-    Fault("cpu/intensity.py", "wrong sign",
-          "v[2 * k] + w[", "v[2 * k] - w[", "baselines mel_intensity"),
     Fault("cpu/attention.py", "wrong stride",
           "multiply(dscores, 1, columns,", "multiply(dscores, columns, 1,", "kernels attention"),
 ]

@@ -1,9 +1,9 @@
-"""Which code served a check, so that a definition is never passed for agreeing with itself."""
+"""Which kernel ran in a check, so that a definition never passes by agreeing with itself."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 from ...autograd import Array, Backend, Operation
 from ...autograd.tensor import Result
@@ -13,36 +13,31 @@ from .findings import EXACT
 DEFINITION = "the definition"
 
 
-@runtime_checkable
-class Checkable(Protocol):
-    def checking(self) -> AbstractContextManager[set[str]]:
-        """Within this, new memory starts as NaN, and the set receives the name of each launch."""
-
-
-class Witness:
+class KernelLog:
     def __init__(self, backend: Backend, check: Check) -> None:
         self._backend, self._subject = backend, check.subject
         self._launched: set[str] = set()
         if check.subject is None:
-            self._server = f"the {backend.name} backend" if backend.kernels else DEFINITION
+            self._name = f"the {backend.name} backend" if backend.kernels else DEFINITION
         else:
             definition: Any = getattr(check.subject, "definition", check.subject)
             kernel = backend.implementation(definition)
-            self._server = DEFINITION if kernel is definition else _module(kernel)
+            self._name = DEFINITION if kernel is definition else _module(kernel)
 
-    def testify(self) -> str:
-        """What has served since this was last asked."""
+    def served_by(self) -> str:
+        """The kernels that have run since this was last asked."""
         launched = ", ".join(sorted(self._launched))
         self._launched.clear()
-        return launched if launched and self._subject else self._server
+        return launched if launched and self._subject else self._name
 
     @contextmanager
-    def watching(self) -> Iterator[Backend]:
+    def recording(self) -> Iterator[Backend]:
         """The backend to run the check on."""
         backend, subject = self._backend, self._subject
-        checking = backend.checking() if isinstance(backend, Checkable) else nullcontext(set[str]())
-        watched = self._intercepting(subject) if isinstance(subject, Operation) else None
-        with checking as self._launched, watched or nullcontext(backend) as backend:
+        # In a GPU's `checking`, new memory starts as NaN, and each launch's name is put in a set.
+        checking = getattr(backend, "checking", lambda: nullcontext(set[str]()))()
+        spied = self._intercepting(subject) if isinstance(subject, Operation) else None
+        with checking as self._launched, spied or nullcontext(backend) as backend:
             yield backend
 
     @contextmanager
@@ -52,7 +47,7 @@ class Witness:
 
         def intercepted(*inputs: Array, **settings: Any) -> Result:
             if inputs[0].dtype != EXACT.dtype:
-                self._server = DEFINITION
+                self._name = DEFINITION
             return definition(*inputs, **settings)
 
         operation.definition = intercepted
