@@ -100,7 +100,7 @@ def draw_matching(path: Path, truth: Array, poses: Array, slots: Array) -> None:
         lines.set(**style)
         axes.add_collection(lines, autolim=False)
     for person, (pose, slot) in enumerate(zip(project(truth), slots, strict=True)):
-        above = pose[:, 0].mean(), pose[:, 1].max() + 0.1
+        above = pose[:, 0].mean(), pose[:, 1].max() + 0.2
         axes.text(*above, f"person {person}\nslot {slot}", ha="center", size=9)
     figure.legend(frameon=False, loc="outside right center")
     _save(figure, path)
