@@ -20,8 +20,9 @@ def main(options: Namespace) -> None:
     # The options choose a device, a preset and a folder, which may hold a run to be resumed.
     with open_run(options) as run:
         # 1. Data. Speakers play a sweep, four channels record it, and motion capture gives the
-        # poses; without --data, a room is simulated. Each take becomes log-mel spectrograms at
-        # three window lengths. One group of subjects is held out.
+        # poses; without --data, the room of --lab is simulated. Each take is levelled (our step,
+        # which --preset paper leaves out) and becomes log-mel spectrograms at three window
+        # lengths. One group of subjects is held out.
         training, test = run.load_data()
 
         # 2. Model. An encoder attends within and across the spectrograms, and a decoder has a

@@ -10,6 +10,7 @@ _MODULES = {
     if isinstance(line, ast.ImportFrom)
     for alias in line.names
 }
+__all__ = list(_MODULES)
 
 
 def __dir__() -> list[str]:

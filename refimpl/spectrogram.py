@@ -44,6 +44,8 @@ def multi_scale_log_mel(
 ) -> list[Array]:
     """`log_mel` at each of a layout's scales; by default the paper's, for 48 kHz audio.
 
+    It never levels. For what a trained model takes, use its `front_end`, or `Predictor.from_audio`.
+
     >>> [x.shape for x in multi_scale_log_mel(np.zeros((4, 57_600)))]
     [(24, 4, 128), (12, 4, 256), (6, 4, 512)]
     """

@@ -95,8 +95,8 @@ def _read_inputs(plans: Sequence[TakePlan], progress: bool) -> None:
     """Ahead of the takes, so that a broken file does not end the work half way."""
     for lab in {plan.lab for plan in plans if plan.lab.measured}:
         acoustics_of(lab)
-    hands = {id(plan.clips): plan.clips for plan in plans}  # a group's plans share one tuple
-    if paths := sorted(set().union(*hands.values())):
+    shares = {id(plan.clips): plan.clips for plan in plans}  # a group's plans share one tuple
+    if paths := sorted(set().union(*shares.values())):
         for_each(load_clip, paths, label="Reading motion", progress=progress)
 
 

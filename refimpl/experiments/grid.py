@@ -74,7 +74,7 @@ class Grid:
     def require_own(self) -> None:
         """Refuse a folder with runs of other settings, whose figures could not share a table."""
         for folder, stored in stored_runs(self.out):
-            stored.require_simulator(folder.path)
+            stored.refuse_old_simulator(folder.path)
             wanted = vars(self.recipe(folder.path.parent.name, stored.fold))
             clash = stored.difference(wanted | {"cache": stored.cache})
             if self.motion and (folder.path / REAL_MOTION).exists():

@@ -13,9 +13,9 @@ _SWEEP = (sweep_spectrum() * np.exp(-1j * RADIANS * _LEAD)).astype(np.complex64)
 
 
 def level(audio: Array) -> Array:
-    """(..., channels, samples), with each stretch of 4L put together again from its `responses`.
+    """Resynthesise each 4L of (..., channels, samples) from the room's `responses`.
 
-    So it has no hum and a fixed level and colour, and it begins at the same point of the sweep.
+    It then has no hum, is equalised and band-limited, and begins at a fixed phase of the sweep.
 
     >>> level(np.zeros((4, 20_000))).shape
     (4, 19200)

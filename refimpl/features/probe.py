@@ -3,8 +3,9 @@
 import numpy as np
 
 from ...autograd import Array
-from ..recording import PERIOD
+from ..recording import PERIOD, SAMPLE_RATE
 
+FREQUENCIES = np.fft.rfftfreq(PERIOD, 1 / SAMPLE_RATE)  # of a period's bins
 MARK = 1.0  # seconds
 PAUSE = 0.5  # seconds of silence on either side of a mark
 MARK_BAND = (500.0, 4000.0)  # Hz: what any loudspeaker can play

@@ -8,12 +8,11 @@ from scipy.ndimage import uniform_filter1d
 
 from ...autograd import Array
 from ..recording import PERIOD, SAMPLE_RATE, SAMPLES_PER_FRAME
-from .probe import sweep_spectrum
+from .probe import FREQUENCIES, sweep_spectrum
 
 ROW = 4 * SAMPLES_PER_FRAME  # samples: two periods, and some to spare
-HERTZ = np.fft.rfftfreq(PERIOD, 1 / SAMPLE_RATE)
 RADIANS = np.linspace(0, np.pi, PERIOD // 2 + 1, dtype=np.float32)  # a sample, in each FFT bin
-TINY = 1e-20  # so that silence divides
+TINY = 1e-20  # avoids dividing by zero
 
 _HEARD = slice(24, 1048)  # bins: 280 Hz to 12 kHz, which any speaker and recorder pass
 _QUIET = slice(16, 512)  # taps before the direct sound, in which only reverberation is heard
@@ -21,9 +20,11 @@ _PROBE_STRENGTH = 8  # noise and music stay below 7; in the default lab the prob
 _UNSWEEP = sweep_spectrum().conj().astype(np.complex64)
 _FADE_IN = np.sin(np.linspace(0, np.pi / 2, ROW - 2 * PERIOD, dtype=np.float32)) ** 2
 _TIMED = 700  # bins, up to 8 kHz, by which the direct sound is timed
-_PASSBAND = np.interp(HERTZ, [100, 160, 15_000, 17_000], [0, 1, 1, 0]).astype(np.float32)
+_PASSBAND = np.interp(FREQUENCIES, [100, 160, 15_000, 17_000], [0, 1, 1, 0]).astype(np.float32)
 _CENTRES = [400, 1200, 2500, 4500, 7000, 10_000, 13_000, 16_000]  # Hz
-_SPREAD = np.array([np.interp(HERTZ, _CENTRES, one) for one in np.eye(len(_CENTRES))], np.float32)
+_SPREAD = np.array(
+    [np.interp(FREQUENCIES, _CENTRES, one) for one in np.eye(len(_CENTRES))], np.float32
+)
 _BANDS = _SPREAD * _PASSBAND
 
 
@@ -35,7 +36,7 @@ def rows_of(audio: Array) -> Array:
 
 
 def two_periods(rows: Array) -> tuple[Array, Array]:
-    """The frequency response in each half of a row, the later on the clock of the earlier."""
+    """The frequency response in each half of a row, the later corrected for the clocks' drift."""
     earlier, later = _response(rows[..., :-PERIOD]), _response(rows[..., PERIOD:])
     later *= _advance(-_slip(earlier, later))
     return earlier, later
@@ -57,9 +58,8 @@ def _probe_strength(audio: Array) -> Array:
     bins = spectra.shape[-1]
     white = spectra / np.sqrt(np.sum(np.abs(spectra) ** 2, -2, keepdims=True) + TINY)
     power = 4 * bins * np.sum(np.abs(scipy.fft.ifft(white, 2 * bins)) ** 2, -2)  # 1 on average
-    power /= np.maximum(
-        uniform_filter1d(power, bins // 4, mode="wrap"), 1
-    )  # a click is a chirp now
+    # Undoing the sweep spreads a click in time, so dividing by the local mean removes it.
+    power /= np.maximum(uniform_filter1d(power, bins // 4, mode="wrap"), 1)
     return np.asarray(power.min(0).max(-1))
 
 

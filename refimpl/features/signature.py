@@ -7,7 +7,7 @@ import numpy as np
 from ...autograd import Array
 
 MARGIN = 2.0  # times the distance that one training row in a thousand exceeds
-_MOST = 25.0  # what one feature can add, so that a narrow disturbance counts for little
+_MOST = 25.0  # caps a feature's squared score, so that a single tone is not refused
 
 
 @dataclass(frozen=True, eq=False)

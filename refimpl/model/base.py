@@ -7,8 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ...autograd import REFERENCE, Array, Backend, Parameters, Scope, Tensor, ops
+from ...autograd.runtime import to_host
 from ..devices import backend_that_runs
 from ..errors import UserError
+from ..features.levelling import level
 from ..features.signature import Signature
 from ..layout import AMP_LAYOUT, Layout
 from .config import ModelConfig
@@ -76,6 +78,9 @@ class PoseModel(ABC):
 
     def front_end(self, audio: Tensor) -> list[Tensor]:
         """(windows, channels, samples) to the features of each scale."""
+        if self.layout.levelled:  # on the host, and without a gradient
+            levelled = level(self.backend.implementation(to_host)(audio.data))
+            audio = Tensor(self.backend.array(levelled, audio.data.dtype), self.backend)
         return [self.layout.transform(audio, scale) for scale in self.layout.mel_scales]
 
     def standardise(self, features: Sequence[Tensor]) -> list[Tensor]:

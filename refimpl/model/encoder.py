@@ -9,7 +9,7 @@ from ..layout import Layout
 from .config import ModelConfig
 from .layers import FeedForward, Linear, SelfAttention
 
-# Most of what varies in a spectrogram is the probe's phase, which large random stems pass on.
+# Small initial input weights, since most of what varies in a spectrogram is not the pose.
 STEM_GAIN = 0.1
 POSITION_DEVIATION = 3.0  # so that attention first tells tokens apart by where they are from
 

@@ -39,11 +39,13 @@ def deal_clips(folder: Path) -> dict[str, tuple[Path, ...]]:
     families: dict[str, list[Path]] = {}
     for file in files:
         families.setdefault(file.stem.split("_")[0], []).append(file)
-    lots = list(families.values()) if len(families) >= len(GROUPS) else [[file] for file in files]
-    hands: list[list[Path]] = [[] for _ in GROUPS]
-    for lot in sorted(lots, key=len, reverse=True):
-        min(hands, key=len).extend(lot)
-    return {group: tuple(hand) for group, hand in zip(GROUPS, hands, strict=True)}
+    bundles = (
+        list(families.values()) if len(families) >= len(GROUPS) else [[file] for file in files]
+    )
+    shares: list[list[Path]] = [[] for _ in GROUPS]
+    for bundle in sorted(bundles, key=len, reverse=True):
+        min(shares, key=len).extend(bundle)
+    return {group: tuple(share) for group, share in zip(GROUPS, shares, strict=True)}
 
 
 class Medley:

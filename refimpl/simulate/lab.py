@@ -4,13 +4,15 @@ x runs from the speakers to the microphone, y to the left of that, z up. The ori
 halfway between them.
 """
 
-from dataclasses import dataclass, replace
-from typing import Literal
+import os
+from dataclasses import dataclass, fields, replace
+from typing import Literal, cast
 
 import numpy as np
 
 from ...autograd import Array
 from ..errors import UserError
+from ..schema import parse
 
 # The least and the most of each number.
 LIMITS = {
@@ -54,7 +56,7 @@ class Lab:
     origin: tuple[float, float] | None = None  # from the walls at −x and −y; None as in the paper
     rt60: float = 0.45  # seconds, at 1 kHz
     absorption_slope: float = 0.15  # the walls' loss in dB grows as the frequency to this power
-    air: bool = True  # absorbs
+    air: bool = True  # whether it absorbs sound
     humidity: float = 50.0  # per cent
     partitions: bool = False  # those of the unseen room
     seed: int = 0  # of the diffuse sound
@@ -66,11 +68,12 @@ class Lab:
     distance: float = 2.0  # from the speakers to the microphone
     height: float = 1.0  # of both
     speaker_spacing: float = 0.5  # 0 for one speaker, which is what a measured room has
-    directivity: tuple[float, float, float, float] = (1.0, 4.4, 6.7, 10.0)  # dB: ¼, 1, 4, 16 kHz
+    # The speakers' index in dB at 250 Hz, 1, 4 and 16 kHz.
+    directivity: tuple[float, float, float, float] = (1.0, 4.4, 6.7, 10.0)
     passband: tuple[float, float] = (60.0, 20_000.0)  # Hz, with second-order roll-offs
 
-    reflections: bool = True  # bodies shadow the floor's and the ceiling's, and have floor images
-    reverberation: bool = True  # bodies change it
+    body_reflections: bool = True  # bodies shadow the first reflections, and have floor images
+    body_reverberation: bool = True  # bodies change the reverberation
 
     temperature: tuple[float, float] = (18.0, 22.0)  # °C
     level: tuple[float, float] = (-6.0, 6.0)  # dB
@@ -84,9 +87,13 @@ class Lab:
     still: float = 0.1  # the share of the time for which a person keeps quite still
 
     def __post_init__(self) -> None:
+        for field in fields(self):  # lists become tuples, so that a lab can be hashed
+            value = getattr(self, field.name)
+            value = os.fspath(value) if isinstance(value, os.PathLike) else value
+            value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+            object.__setattr__(self, field.name, parse(cast(type, field.type), value, field.name))
         for name, (least, most) in LIMITS.items():
-            if isinstance(value := getattr(self, name), list):
-                object.__setattr__(self, name, value := tuple(value))  # so that a lab can be hashed
+            value = getattr(self, name)
             if value is not None and not least <= np.min(value) <= np.max(value) <= most:
                 raise UserError(f"{name} must be from {least:,} to {most:,}, not {value}")
             if name in RANGES and np.diff(value) < 0:
@@ -99,6 +106,8 @@ class Lab:
             raise UserError("ambisonics describes a response or a recording, and there is none")
         if self.partitions and self.measured:
             raise UserError("partitions cannot be put into a measured room")
+        if self.partitions and self.distance > 4:
+            raise UserError("a partition would block the direct sound at a distance above 4 m")
         spare = np.minimum(-self.corner, self.corner + self.size)[:2]
         needs: dict[str, Array | tuple[float, float]] = {
             "this distance and speaker_spacing": np.abs(self.speakers[0, :2]) + 0.1,
@@ -149,8 +158,8 @@ LABS = {
         air=False,
         directivity=(0.0, 0.0, 0.0, 0.0),
         passband=(50.0, 1e6),
-        reflections=False,
-        reverberation=False,
+        body_reflections=False,
+        body_reverberation=False,
         temperature=(20.0, 20.0),
         level=(0.0, 0.0),
         snr=(30.0, 30.0),

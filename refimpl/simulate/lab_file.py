@@ -10,6 +10,7 @@ from ..schema import parse
 from .lab import LABS, Lab
 
 FORMAT = 1
+MEASURED = ("rt60", "absorption_slope", "passband", "speaker_spacing")
 LARGEST = 100_000  # bytes
 
 
@@ -34,8 +35,10 @@ def open_lab(source: str | PathLike[str]) -> Lab:
         for key in ("response", "recording"):
             if isinstance(table.get(key), str):
                 table[key] = str((path.parent / Path(table[key]).expanduser()).resolve())
+                if unused := [name for name in MEASURED if name in table]:
+                    raise UserError(f"{unused[0]} cannot be set, since the {key} decides it")
         if isinstance(table.get("ambisonics"), str):
             table["ambisonics"] = table["ambisonics"].lower()
         return parse(Lab, table)
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RuntimeError) as error:
         raise UserError(f"{path} is not a usable lab file: {error}") from error

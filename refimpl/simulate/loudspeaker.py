@@ -3,12 +3,11 @@
 import numpy as np
 
 from ...autograd import Array
-from ..features.probe import sweep_spectrum
+from ..features.probe import FREQUENCIES, sweep_spectrum
 from ..recording import PERIOD, SAMPLE_RATE
 from .lab import Lab
 
 SWEEP = PERIOD // 2  # bin k sounds at sample k, so half of each period is silent
-FREQUENCIES = np.fft.rfftfreq(PERIOD, 1 / SAMPLE_RATE)
 
 _ANTI_ALIASING = 22_000.0  # Hz, where the converters' filters set in
 _INDEX_AT = (62.5, 250, 1000, 4000, 16_000)  # Hz; at the first a speaker has no direction

@@ -9,27 +9,29 @@ from scipy.spatial.transform import Rotation
 
 from ...autograd import Array
 from ..errors import UserError
+from ..features.probe import FREQUENCIES
 from ..features.response import ROW, aligned, hears_probe
 from ..formats.audio import Audio, open_audio
 from ..formats.sound_file import open_sound_file
-from ..recording import PERIOD, SAMPLE_RATE
+from ..recording import CHANNELS, PERIOD, SAMPLE_RATE
 from .air import mean_speed
 from .bands import band_powers, envelope
 from .lab import Lab
-from .loudspeaker import FREQUENCIES, pulse_spectrum
+from .loudspeaker import pulse_spectrum
 from .placement import smoothstep
-from .room import LONGEST, Room, free_path, pick_up
+from .room import LONGEST, XYZ, YZX, Room, free_path, pick_up
 
 _MOST_SECONDS = 60  # that are read of a file
 _BEFORE, _AFTER = 48, 96  # samples around its peak that count as the direct sound
 _TRUSTED = (300, 4000)  # Hz, in which an ambisonic microphone's patterns are nearly right
-_BLOCK = SAMPLE_RATE // 100
+_TEN_MS = SAMPLE_RATE // 100
 
 
 def measured_room(lab: Lab) -> Room:
     """The file's room, turned and delayed so that its speaker stands where the lab's does."""
     path = Path(str(lab.measured))
-    if not lab.ambisonics and not open_sound_file(path).noted:
+    file = open_sound_file(path)
+    if file.channels == CHANNELS and not (lab.ambisonics or file.noted):
         raise UserError(
             f"{path} does not say in which order its channels are: write "
             'ambisonics = "ambix" (W, Y, Z, X) or "fuma" (W, X, Y, Z) in the lab file'
@@ -48,12 +50,15 @@ def measured_room(lab: Lab) -> Room:
     response[:, : len(direct)] -= np.outer(pick_up(np.array([-1.0, 0, 0])), direct)
     flight = lab.distance / mean_speed(lab) * SAMPLE_RATE
     rest = _delayed(response / level / lab.distance, flight - _BEFORE)
-    # The whole of a period is taken to decay as its middle does, and a response as its beginning.
-    first = round(flight) + 2 * _BLOCK
-    decay = _decay(rest[0, first : first + (6 if lab.recording else 20) * _BLOCK])
-    power = envelope(rest[0])
-    if lab.recording:
-        power = _unfolded(power[:, : first + 5 * _BLOCK], decay)
+    # The decay is fitted from 20 ms after the direct sound to before the response is faded out, or
+    # a recording's next sweep arrives. The power goes on from there at that rate.
+    first, end = round(flight) + 2 * _TEN_MS, round(flight) + int(0.8 * response.shape[1])
+    decay = _decay(rest[0, first:end][: 20 * _TEN_MS])
+    power = envelope(rest[0])[:, : end - _TEN_MS]
+    later = power[:, -1:] * np.exp(-2 * decay * np.arange(4 * PERIOD) / SAMPLE_RATE)
+    power = np.hstack([power, later])
+    if lab.recording:  # which also holds the tails of all earlier sweeps
+        power *= -np.expm1(-2 * decay * PERIOD / SAMPLE_RATE)
     reflectance = np.full(len(FREQUENCIES), np.exp(-decay / mean_speed(lab) * free_path(lab)))
     return Room(speaker / level, reflectance, (), rest, power)
 
@@ -68,15 +73,15 @@ def _from_response(audio: Audio) -> Array:
     onset = np.argmax(power > power.max() / 10)  # a reflection may be louder than the direct sound
     start = onset + power[onset : onset + _BEFORE // 2].argmax() - _BEFORE
     heard = np.trim_zeros(power[start:], "b")[: int(LONGEST * SAMPLE_RATE)]
-    if len(heard) < 10 * _BLOCK:
+    if len(heard) < 10 * _TEN_MS:
         raise UserError("ends within 0.1 s of its direct sound, so it holds no room's decay")
-    smooth = uniform_filter1d(heard, 2 * _BLOCK)
+    smooth = uniform_filter1d(heard, 2 * _TEN_MS)
     floor = np.median(smooth[-len(smooth) // 10 :])
-    if smooth[: 5 * _BLOCK].mean() < 10 * np.mean(heard[len(heard) // 2 :]):
+    if smooth[: 5 * _TEN_MS].mean() < 3 * np.mean(heard[len(heard) // 2 :]):
         raise UserError(
             "does not die away as an impulse response does. If it is the probe, call it `recording`"
         )
-    length = max(int(np.argmax(smooth < max(2 * floor, 1e-7 * smooth.max()))), 10 * _BLOCK)
+    length = max(int(np.argmax(smooth < max(2 * floor, 1e-7 * smooth.max()))), 10 * _TEN_MS)
     return np.asarray(
         samples[:, start : start + length] * _window(length, _BEFORE // 2, length // 5)
     )
@@ -118,9 +123,9 @@ def _balanced(response: Array) -> Array:
 def _facing_the_speaker(response: Array) -> Array:
     """Turned about z, and then tilted, until the direct sound comes from −x."""
     direct = _trusted(response)[:, _BEFORE // 2 : _BEFORE + _BEFORE // 2]
-    x, y, z = direct[[3, 1, 2]] @ direct[0]
+    x, y, z = direct[XYZ] @ direct[0]
     angles = np.pi - np.arctan2(y, x), -np.arctan2(z, np.hypot(x, y))
-    turn = Rotation.from_euler("zy", angles).as_matrix()[np.ix_([1, 2, 0], [1, 2, 0])]
+    turn = Rotation.from_euler("zy", angles).as_matrix()[np.ix_(YZX, YZX)]
     return np.vstack([response[:1], turn @ response[1:]])
 
 
@@ -132,19 +137,13 @@ def _trusted(response: Array) -> Array:
 def _decay(reverberation: Array) -> float:
     """Of pressure, per second, from 500 Hz to 2 kHz; within what rooms have."""
     power = band_powers(reverberation)[3:6].sum(axis=0)
-    blocks = power[: len(power) // _BLOCK * _BLOCK].reshape(-1, _BLOCK).mean(axis=1)
-    slope = np.polyfit(np.arange(len(blocks)) * _BLOCK / SAMPLE_RATE, np.log(blocks + 1e-30), 1)[0]
+    blocks = power[: len(power) // _TEN_MS * _TEN_MS].reshape(-1, _TEN_MS).mean(axis=1)
+    slope = np.polyfit(np.arange(len(blocks)) * _TEN_MS / SAMPLE_RATE, np.log(blocks + 1e-30), 1)[0]
     return float(np.clip(-slope / 2, 3 * np.log(10) / LONGEST, 3 * np.log(10) / 0.1))
 
 
-def _unfolded(power: Array, decay: float) -> Array:
-    """A period's power, less that of the earlier sweeps' tails, and carried on at `decay`."""
-    later = power[:, -1:] * np.exp(-2 * decay * np.arange(3 * PERIOD) / SAMPLE_RATE)
-    return np.asarray(np.hstack([power, later]) * -np.expm1(-2 * decay * PERIOD / SAMPLE_RATE))
-
-
 def _delayed(signals: Array, samples: float) -> Array:
-    size = signals.shape[1] + int(samples) + _BLOCK
+    size = signals.shape[1] + int(samples) + _TEN_MS
     turns = np.exp(-2j * np.pi * np.fft.rfftfreq(size) * samples)
     return np.fft.irfft(np.fft.rfft(signals, size) * turns, size)
 

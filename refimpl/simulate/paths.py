@@ -6,10 +6,11 @@ import numpy as np
 
 from ...autograd import Array, Backend
 from ...autograd.acoustics import sum_paths, transmission
+from ..features.probe import FREQUENCIES
 from ..recording import SAMPLE_RATE
 from .air import absorption
 from .lab import Lab
-from .loudspeaker import FREQUENCIES, SWEEP, off_axis
+from .loudspeaker import SWEEP, off_axis
 from .room import Room, aim, mirrored, pick_up
 from .spheres import ANGLES, RADII, WAVENUMBERS, Spheres, sphere_tables
 
@@ -21,7 +22,7 @@ class Paths:
     """A lab's paths. Each speaker is also heard from its image in each of the room's mirrors."""
 
     def __init__(self, lab: Lab, room: Room) -> None:
-        self.mirrors, self.floor_images = room.mirrors, lab.reflections
+        self.mirrors, self.floor_images = room.mirrors, lab.body_reflections
         # The speakers, their images in the floor, and those in the ceiling.
         axes, heights = aim(lab, lab.speakers), (0.0, lab.size[2])
         sources = [lab.speakers, *(mirrored(lab.speakers, z) for z in heights)]

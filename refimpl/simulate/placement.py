@@ -38,7 +38,7 @@ def own_time(frames: int, still: float, rng: np.random.Generator) -> NDArray[np.
 
 
 def unbroken(walks: Walks, own: NDArray[np.float64]) -> Walks:
-    """Walks in a person's `own` time, in the take's. One with a stop in it is on the spot."""
+    """From a person's `own` time to the take's, without the walks in which they stop."""
     time = np.arange(len(own)) / FPS
     stops = own[1:][np.diff(own) == 0]
     kept = walks[

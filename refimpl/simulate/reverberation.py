@@ -14,13 +14,14 @@ from scipy.special import exprel
 
 from ...autograd import Array, Backend
 from ...autograd.acoustics import sum_plane_waves
+from ..features.probe import FREQUENCIES
 from ..recording import CHANNELS, PERIOD, SAMPLE_RATE
 from .air import mean_speed
 from .bands import OCTAVES, shaped
 from .lab import Lab
-from .loudspeaker import FREQUENCIES, SWEEP, directivity_factor, off_axis
+from .loudspeaker import SWEEP, directivity_factor, off_axis
 from .placement import smoothstep
-from .room import DIFFUSE, Room, aim, diffuse_random, first_reflection
+from .room import DIFFUSE, XYZ, Room, aim, diffuse_random, first_reflection
 from .spheres import Spheres, sphere_tables
 from .subjects import SUBJECTS
 
@@ -33,7 +34,7 @@ _HELD = 8  # bins of a block that share one value of a plane wave
 _BAND = 12  # and so many values share a direction: 281 Hz
 _FINER_TIME, _FINER_FREQUENCY = 8, 4  # the tables' oversampling
 _NEAREST = 0.3  # metres
-_CYCLES = (np.arange(BLOCK // 2 // _HELD) * _HELD + (_HELD - 1) / 2) / BLOCK  # a sample
+_CYCLES = (np.arange(BLOCK // 2 // _HELD) * _HELD + (_HELD - 1) / 2) / BLOCK  # per sample
 # The waves change direction at different bins, and each is silent as it does. A jump would spread
 # its sound over the whole block.
 _STAGGER = np.arange(3 * WAVES) % WAVES * (_BAND // WAVES)
@@ -42,21 +43,21 @@ _TAPERS = np.pad(2**0.5 * np.sin(np.pi * _WITHIN_BAND), ((0, 0), (0, 1)), consta
 
 
 class Reverberation:
-    """That of a lab with so many `people` in it, who take from it what they scatter."""
+    """That of a lab with so many `people` in it. It loses the energy that their bodies scatter."""
 
     def __init__(self, lab: Lab, room: Room, people: int) -> None:
         self.lab, self.speed = lab, mean_speed(lab)
         self.flight = round(lab.distance / self.speed * SAMPLE_RATE)
         sections = sphere_tables().cross_sections
         body = np.mean([sections[subject.sizes].sum(0) for subject in SUBJECTS.values()], axis=0)
-        crowd = lab.reverberation * people * np.interp(OCTAVES, FREQUENCIES[:SWEEP], body)
+        crowd = lab.body_reverberation * people * np.interp(OCTAVES, FREQUENCIES[:SWEEP], body)
         meetings = crowd[:, None] * self.speed / lab.volume  # a second, in each octave
 
         time = np.arange(room.rest.shape[1]) / SAMPLE_RATE
         rest = shaped(room.rest, np.exp(-meetings * time / 2))
         spectrum = scipy.fft.rfft(rest, size := 2 * scipy.fft.next_fast_len(len(time) // 2 + 256))
         self._rest = _FINER_TIME * scipy.fft.irfft(spectrum, _FINER_TIME * size).T.copy()
-        intensity = gaussian_filter1d(rest[0] * rest[[3, 1, 2]], 24)
+        intensity = gaussian_filter1d(rest[0] * rest[XYZ], 24)
         self._arrivals = (intensity / (np.linalg.norm(intensity, axis=0) + 1e-30)).T.copy()
 
         random = diffuse_random(lab, 1)
@@ -92,9 +93,9 @@ class Reverberation:
 
         `pulse` has a block's bins, and the result is (values, held bins × channels, waves + 1).
         """
-        haste, bins = speed / self.speed, BLOCK // 2
+        speed_ratio, bins = speed / self.speed, BLOCK // 2
         rest = scipy.fft.rfft(self._rest_at(shift, speed), axis=0)[:bins, :, None]
-        nearest = np.rint(np.arange(bins) * (_FINER_FREQUENCY / haste)).astype(np.intp)
+        nearest = np.rint(np.arange(bins) * (_FINER_FREQUENCY / speed_ratio)).astype(np.intp)
         tails = self._tails.take(nearest, axis=0, mode="clip").reshape(bins, CHANNELS, -1)
         spectra = np.concatenate([tails, rest], axis=2)
         spectra *= (pulse[:bins, None] * _TAPERS.astype(np.float32))[:, None]
@@ -133,7 +134,7 @@ class Reverberation:
         """
         weights = np.zeros((len(_CYCLES), 3 * WAVES + 1, len(lags)), np.complex64)
         weights[:, -1] = 1
-        if self.lab.reverberation and len(spheres.sizes):
+        if self.lab.body_reverberation and len(spheres.sizes):
             # Moving the microphone changes the field as much as moving all spheres would.
             points = (spheres.centres - [0, 0, self.lab.height] - shift) * (SAMPLE_RATE / speed)
             weights[:, :-1] = backend.implementation(sum_plane_waves)(

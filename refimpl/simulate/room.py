@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ...autograd import Array
+from ..features.probe import FREQUENCIES
 from ..recording import CHANNELS, PERIOD, SAMPLE_RATE
 from .air import absorption, mean_speed
 from .bands import OCTAVES, envelope, shaped
 from .lab import Lab
-from .loudspeaker import FREQUENCIES, directivity_factor, off_axis, on_axis
+from .loudspeaker import directivity_factor, off_axis, on_axis
 from .reflections import Surface, visible_images
 
 MIXING_TIME = 0.05  # seconds
 DIFFUSE = np.sqrt([1, 1 / 3, 1 / 3, 1 / 3])[:, None]  # a figure of eight hears a third of the power
+XYZ, YZX = [3, 1, 2], [1, 2, 0]  # the channel of each axis, and the axis of each channel but W
 LONGEST = 3.0  # seconds of response
 
 _SCREEN = 0.6**0.5  # the reflectance of an office partition that absorbs 40% of the power
@@ -53,7 +55,7 @@ def computed_room(lab: Lab) -> Room:
     noise = DIFFUSE * diffuse_random(lab, 0).standard_normal((CHANNELS, len(time)))
     rest = shaped(noise, np.sqrt(power)[:, None] * np.exp(-np.outer(decay, time)))
     rest *= time >= MIXING_TIME
-    mirrors = (0.0, lab.size[2]) if lab.reflections else ()
+    mirrors = (0.0, lab.size[2]) if lab.body_reflections else ()
     for speaker in lab.speakers:
         rest[:, :PERIOD] += _early_reflections(lab, speaker, surfaces, mirrors)
 
@@ -73,7 +75,7 @@ def diffuse_random(lab: Lab, purpose: int) -> np.random.Generator:
 
 def pick_up(towards: Array) -> Array:
     """W, Y, Z and X (..., 4) of plane waves that come from the unit vectors `towards`."""
-    return np.concatenate([np.ones_like(towards[..., :1]), towards[..., [1, 2, 0]]], axis=-1)
+    return np.concatenate([np.ones_like(towards[..., :1]), towards[..., YZX]], axis=-1)
 
 
 def first_reflection(lab: Lab) -> float:

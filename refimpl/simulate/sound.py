@@ -19,7 +19,7 @@ from .loudspeaker import SWEEP, pulse_spectrum
 from .measured import measured_room
 from .paths import Paths
 from .reverberation import BLOCK, Reverberation
-from .room import Room, computed_room
+from .room import YZX, Room, computed_room
 from .spheres import NOBODY, Spheres
 
 LOUDNESS = 0.05  # the empty room's root mean square in W at a level of 0 dB; it peaks near 0.25
@@ -128,7 +128,7 @@ def record(
             audio[:, max(start, 0) : max(start, 0) + part.shape[1]] += part
     if any(conditions.turn):
         onto_room = Rotation.from_rotvec(conditions.turn, degrees=True).as_matrix()
-        audio[1:] = onto_room.T[np.ix_([1, 2, 0], [1, 2, 0])].astype(np.float32) @ audio[1:]
+        audio[1:] = onto_room.T[np.ix_(YZX, YZX)].astype(np.float32) @ audio[1:]
     return audio
 
 

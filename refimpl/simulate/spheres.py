@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..features.probe import FREQUENCIES
 from .air import SPEED_OF_SOUND
-from .loudspeaker import FREQUENCIES, SWEEP
+from .loudspeaker import SWEEP
 
 RADII = 0.035 * 1.2 ** np.arange(9)  # 3.5 to 15 cm
 ANGLES = np.radians(np.arange(181))  # by which the sound is deflected: 0 is straight on

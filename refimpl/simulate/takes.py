@@ -23,7 +23,7 @@ from .subjects import GROUP_SIZE, GROUPS, SUBJECTS, bodies
 MOST_MINUTES, MOST_TAKES = 6000, 200_000
 LONGEST_TAKE = 3600  # seconds, which a WAV file can hold
 
-_CROWDS = (1, 2, 3, 1, 1)  # the paper's 72, 24 and 24 minutes
+_CROWDS = (1, 2, 3, 1, 1)  # people in a take: one, two and three as 3:1:1, as in the paper
 
 
 @dataclass(frozen=True)

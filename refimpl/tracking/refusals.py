@@ -32,11 +32,8 @@ class Refusals:
         self.reason: str | None = None  # for the latest window
 
     def has_probe(self, window: Array) -> bool:
-        """At both ends of its audio (channels, samples), or else that is not required."""
-        if not self.needs_probe or window.shape[1] < ROW:
-            return True
-        ends = {0, window.shape[1] - ROW}
-        return all(hears_probe(window[:, start : start + ROW])[0] for start in ends)
+        """In each 4L of its audio (channels, samples), or else that is not required."""
+        return not self.needs_probe or window.shape[1] < ROW or bool(hears_probe(window).all())
 
     def apply(self, estimate: Estimate, features: Sequence[Array], probed: Array) -> Estimate:
         """`estimate`, with no confidence in the windows that are refused."""

@@ -89,7 +89,7 @@ class Trainer:
         if (done := len(self.losses)) > total:
             raise UserError(f"{checkpoint} is at step {done:,}, beyond the {total:,} asked for")
         if checkpoint and done < total:
-            _require_room(checkpoint, self.model)
+            _require_disk_space(checkpoint, self.model)
         self.model.signature = measure_signature(data)
         self._batches = batches(starts, schedule.batch, schedule.seed, done)
         self._feed = Feed(data, self.model)
@@ -123,7 +123,7 @@ class Trainer:
             if last or now - read_at > SECONDS_BETWEEN_READS:
                 self._read_losses()
                 read_at = time.monotonic()
-                # Before the bar is drawn: Ctrl-C also ends the `tee` that it may be written to.
+                # Save first: after Ctrl-C, writing the bar to a closed pipe can fail.
                 if self._checkpoint and (last or now - tried_at > SECONDS_BETWEEN_SAVES):
                     moments = self._optimiser.first, self._optimiser.second
                     state = Progress(self._settings, np.array(losses), *moments)
@@ -148,7 +148,9 @@ class Trainer:
 
     def _read_losses(self) -> None:
         backend = self.model.backend
-        together = backend.xp.stack([x for results in self._unread for x in results])  # so one wait
+        together = backend.xp.stack(
+            [x for results in self._unread for x in results]
+        )  # one transfer
         for loss, norm in backend.implementation(to_host)(together).reshape(-1, 2):
             if not np.isfinite([loss, norm]).all():
                 raise UserError(
@@ -160,7 +162,7 @@ class Trainer:
         self._unread.clear()
 
 
-def _require_room(checkpoint: Path, model: PoseModel) -> None:
+def _require_disk_space(checkpoint: Path, model: PoseModel) -> None:
     """Fail before the work, not at the first save."""
     try:
         require_space(checkpoint.parent, 3 * model.parameters.values.nbytes)  # with both moments

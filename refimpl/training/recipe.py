@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
+from ..formats.manifest import read_manifest
 from ..layout import Layout
 from ..model.base import PoseModel
 from ..model.config import ModelConfig
@@ -64,7 +65,7 @@ class Recipe:
             ) from error
         return recipe
 
-    def require_simulator(self, folder: Path) -> None:
+    def refuse_old_simulator(self, folder: Path) -> None:
         """Refuse to go on with a run whose takes this version cannot make again."""
         if not (self.data or self.lab):
             raise UserError(
@@ -105,8 +106,12 @@ class Recipe:
     @property
     def layout(self) -> Layout:
         layout = VARIANTS[self.variant].layout
-        # `plus` levels its sound itself.
-        return replace(layout, levelled=self.settings.levelled and not layout.on_host)
+        takes = read_manifest(Path(self.data)).takes if self.data else ()
+        other_probe = bool(takes) and all("probe" in take.accept for take in takes)
+        levels_itself = layout.on_host  # as `plus` does
+        return replace(
+            layout, levelled=self.settings.levelled and not (levels_itself or other_probe)
+        )
 
     def describe_data(self) -> str:
         motion = f"motion from {self.motion}" if self.motion else "procedural motion"

@@ -35,7 +35,7 @@ class Run:
     recipe: Recipe
     backend: Backend
     folder: RunFolder
-    init: PoseModel | None = None  # the model that it begins with, or has got to
+    init: PoseModel | None = None  # that of `--init` or, on resuming, of the folder's checkpoint
 
     @property
     def config(self) -> ModelConfig:
@@ -43,7 +43,7 @@ class Run:
 
     @property
     def schedule(self) -> Schedule:
-        """A run ends as it began, even if an upgrade has changed its preset."""
+        """A resumed run keeps its checkpoint's, even if an upgrade has changed the preset."""
         schedule, path = self.recipe.settings.schedule, self.folder.path / CHECKPOINT
         if not (path.exists() and (progress := load_checkpoint(path)[1])):
             return schedule
@@ -55,6 +55,8 @@ class Run:
         recipe, init = self.recipe, self.init
         group = find_group(recipe.fold, list_groups(recipe))
         layout = init.layout if init else recipe.layout
+        if (layout.front_end, layout.levelled) != (recipe.layout.front_end, recipe.layout.levelled):
+            log.info("The checkpoint keeps its own features, which are not those of a new model.")
         training, test = fold = load_folds(recipe, layout, self.backend, [group])[group]
         everything = training.only(sorted(training.takes + test.takes, key=lambda take: take.start))
         if recipe.init and init and group in training_groups(everything, init):
@@ -70,7 +72,7 @@ class Run:
     def trainer(self, data: Dataset, config: ModelConfig, schedule: Schedule) -> Iterator[Trainer]:
         """One that saves to the folder, and goes on from what is there."""
         with _trainer(self.folder, data, config, schedule, self.backend, self.init) as trainer:
-            self.folder.write_options(asdict(self.recipe), self.backend)  # nothing was refused
+            self.folder.write_options(asdict(self.recipe), self.backend)  # now that it is accepted
             yield trainer
 
 

@@ -9,14 +9,14 @@ from ..model.loss import BatchSize
 
 
 def training_step(model: PoseModel, optimiser: AdamW, feed: Feed) -> Step:
-    """`step(schedule, seeds, *feed.inputs(starts))`, which returns the loss and gradient norm.
+    """`step(rate_and_step, seeds, *feed.inputs(starts))`, which returns the loss and gradient norm.
 
-    `schedule` is float64 (learning rate, step number); `seeds` are uint32, one a window. Shapes
-    are static and nothing is read back to the host, so a GPU replays it all as one graph.
+    `rate_and_step` is float64 (learning rate, step number); `seeds` are uint32, one a window.
+    Shapes are static and nothing is read back to the host, so a GPU replays it all as one graph.
     """
     backend, parameters = model.backend, model.parameters
 
-    def step(schedule: Array, seeds: Array, *inputs: Array) -> tuple[Array, Array]:
+    def step(rate_and_step: Array, seeds: Array, *inputs: Array) -> tuple[Array, Array]:
         targets = model.targets(feed.poses(inputs))
         whole = BatchSize.of(targets, backend)
 
@@ -27,7 +27,7 @@ def training_step(model: PoseModel, optimiser: AdamW, feed: Feed) -> Step:
             return loss.data
 
         loss = _sum_over_batch(loss_and_gradients, model, whole.windows, optimiser.gradients)
-        norm = optimiser.clip_and_update(loss, schedule)
+        norm = optimiser.clip_and_update(loss, rate_and_step)
         parameters.update_averages(loss, norm)
         return loss, norm
 

@@ -26,8 +26,8 @@ def add_tracking(parser: ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace the output if it exists")
     add("--ambisonics", choices=["ambix", "fuma"], help="default: as the audio's metadata says")
     add("--threshold", type=float, default=0.5, help="a person's least confidence (default: 0.5)")
-    add("--any-room", action="store_true", help="also where the sound is unlike the training's")
-    add("--any-sound", action="store_true", help="and even where the probe is not heard")
+    add("--any-room", action="store_true", help="predict even in sound unlike the training's")
+    add("--any-sound", action="store_true", help="predict even without the probe, in any room")
     add_device(parser)
 
 

@@ -102,7 +102,7 @@ def _go_on(out: Path, given: dict[str, Any]) -> tuple["Recipe", "PoseModel | Non
     from ...training.recipe import Recipe
 
     recipe = Recipe.read(out)
-    recipe.require_simulator(out)
+    recipe.refuse_old_simulator(out)
     recipe = recipe.resumed(**given)
     # A run that has a checkpoint of its own no longer needs the one that it began from.
     source = out / CHECKPOINT if (out / CHECKPOINT).exists() else recipe.init

@@ -66,6 +66,8 @@ def test_what_a_file_leaves_out_has_the_default(tmp_path):
         ("size = [6, 2.2, 3]", "size"),
         ("distance = 11", "distance"),
         ("height = 2.95", "height"),
+        ('response = "a.wav"\nrt60 = 1', "rt60"),
+        ("partitions = true\ndistance = 5", "distance"),
         ("snr = [35, 20]", "snr"),
         ('ambisonics = "ambix"', "ambisonics"),
         ('response = "a.wav"\nambisonics = "n3d"', "ambisonics"),
@@ -107,6 +109,23 @@ def test_a_response_is_turned_delayed_and_balanced(tmp_path, rate):
     power, expected = (acoustics_of(x).room.power[4, [3000, 12_000]] for x in (lab, ONE_SPEAKER))
     assert power == pytest.approx(expected, rel=0.3)
     assert acoustics_of(lab).room.rest.shape[1] < 0.7 * RATE  # its noise is cut off
+
+
+@pytest.mark.parametrize(("seconds", "noise"), [(1.5, 0), (1.5, 2e-3), (0.2, 0)])
+def test_the_decay_is_found_above_a_noise_floor_and_in_a_short_file(tmp_path, seconds, noise):
+    rng, time = np.random.default_rng(0), np.arange(round(seconds * RATE)) / RATE
+    tail, floor = rng.normal(size=(2, 4, len(time))) * np.sqrt([[1], [1 / 3], [1 / 3], [1 / 3]])
+    response = 0.02 * tail * 10 ** (-3 * time / 0.5) * (time > 0.005) + noise * floor
+    response[:, 100] += [1, 0, 0, -1]
+    soundfile.write(tmp_path / "room.wav", response.T, RATE, "FLOAT")
+    power = acoustics_of(Lab(response=tmp_path / "room.wav", ambisonics="ambix")).room.power[5]
+    assert 10 * np.log10(power[2400] / power[12_000]) == pytest.approx(60 * 0.2 / 0.5, abs=4)
+
+
+def test_a_lab_built_in_python_is_checked_too():
+    assert Lab(size=np.array([6, 4, 3]), seed=np.int64(2)) == Lab(size=(6, 4, 3), seed=2)
+    with pytest.raises(UserError, match="snr"):
+        Lab(snr=30)
 
 
 def test_a_recording_of_the_probe_gives_the_room_that_it_was_made_in(tmp_path):

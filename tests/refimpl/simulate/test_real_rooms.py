@@ -22,8 +22,8 @@ from soundmhpe.refimpl.simulate.subjects import REST_DIRECTIONS, SUBJECTS, bodie
 
 RATE, N, C = 48_000, 4096, 343
 LAB, IDEAL = Lab(), LABS["ideal"]
-RINGING = replace(IDEAL, reverberation=True)
-MIRRORING = replace(IDEAL, reflections=True, speaker_spacing=0)
+RINGING = replace(IDEAL, body_reverberation=True)
+MIRRORING = replace(IDEAL, body_reflections=True, speaker_spacing=0)
 
 
 def spheres(centres, size=6, frames=6):
@@ -160,14 +160,16 @@ def test_a_sphere_shadows_the_reflection_whose_path_it_is_on(centre, image):
         for scene in (spheres([]), spheres(centre, 8))
     )
     assert decibels(shadowed, empty) < -3
-    unmirrored = replace(MIRRORING, reflections=False)
+    unmirrored = replace(MIRRORING, body_reflections=False)
     assert decibels(impulse_response(unmirrored) - impulse_response(MIRRORING), empty) < -20
 
 
 def test_a_sphere_has_an_image_in_the_floor():
     centre, speaker, microphone = np.array([0.3, 1.2, 0.9]), [-1, 0, 1], [1, 0, 1]
     image = centre * [1, 1, -1]
-    more = added(MIRRORING, centre, 0) - added(replace(MIRRORING, reflections=False), centre, 0)
+    more = added(MIRRORING, centre, 0) - added(
+        replace(MIRRORING, body_reflections=False), centre, 0
+    )
     for a, b in ((centre, image), (image, centre), (image, image)):
         r1, r2 = np.linalg.norm(a - speaker), np.linalg.norm(b - microphone)
         at = round((r1 + r2 - RADII[0]) / C * RATE)

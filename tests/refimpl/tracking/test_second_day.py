@@ -10,6 +10,7 @@ from scipy.signal import chirp, square
 from second_day import DISTURBANCES, FOREIGN
 
 from soundmhpe import refimpl
+from soundmhpe.autograd import Tensor
 from soundmhpe.refimpl.cli import main
 from soundmhpe.refimpl.data.moments import measure_statistics
 from soundmhpe.refimpl.features.response import hears_probe
@@ -68,6 +69,13 @@ def test_a_disturbance_hardly_reaches_the_model_and_is_not_refused(model, audio,
     assert np.median(np.abs(change)) < (0.6 if "turn" in name else 0.25)
     tracker = refimpl.Tracker(model, threshold=0)
     assert len(tracker.push(disturbed).frame) and not tracker.refusals.messages()
+
+
+def test_every_way_from_audio_to_poses_levels_it(model, audio):
+    window = audio[None, :, : model.config.frames_in * 2400]
+    poses = refimpl.Predictor.from_audio(model)(window).poses
+    by_tensor = model(model.front_end(Tensor(window / 8, model.backend))).poses.data
+    assert np.allclose(model.statistics.metres(by_tensor), poses, atol=1e-3)
 
 
 def test_a_tracker_says_why_it_gives_no_rows_and_recovers(model, audio):
