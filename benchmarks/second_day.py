@@ -64,12 +64,12 @@ DISTURBANCES: dict[str, Change] = {
     "through 44.1 kHz": through_44100,
     "50 Hz hum at −10 dB": with_tones([50.03 * n for n in range(1, 6)], -10),
     "60 Hz hum at −10 dB": with_tones([59.97 * n for n in range(1, 6)], -10),
+    "a 730 Hz whine at −20 dB": with_tones([730], -20),
     "microphone turned 3°": turned(3),
 }
 # The models were not made with these in mind.
 OTHERS: dict[str, Change] = {
     "roll-offs at 150 Hz and 8 kHz": filtered([150, 8000], ["highpass", "lowpass"]),
-    "a 730 Hz whine at −20 dB": with_tones([730], -20),
     "W 1 dB louder": lambda audio: audio * np.array([[1.122], [1], [1], [1]]),
     "microphone turned 10°": turned(10),
 }

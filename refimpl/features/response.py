@@ -1,14 +1,13 @@
 """The room's response, as the probe reveals it in each stretch of 4L samples."""
 
-from functools import cache
-
 import numpy as np
 import scipy.fft
 from scipy.ndimage import uniform_filter1d
 
 from ...autograd import Array
-from ..recording import PERIOD, SAMPLE_RATE, SAMPLES_PER_FRAME
+from ..recording import PERIOD, SAMPLES_PER_FRAME
 from .probe import FREQUENCIES, sweep_spectrum
+from .tones import without_tones
 
 ROW = 4 * SAMPLES_PER_FRAME  # samples: two periods, and some to spare
 RADIANS = np.linspace(0, np.pi, PERIOD // 2 + 1, dtype=np.float32)  # a sample, in each FFT bin
@@ -73,8 +72,8 @@ def direct_sound(power: Array) -> Array:
 
 
 def aligned(audio: Array) -> Array:
-    """(2, ..., rows, channels, bins): `two_periods` without hum, the direct sound at time 0."""
-    halves = np.stack(two_periods(_without_hum(rows_of(audio))))
+    """(2, ..., rows, channels, bins): `two_periods` without tones, the direct sound at time 0."""
+    halves = np.stack(two_periods(without_tones(rows_of(audio))))
     power = np.abs(scipy.fft.ifft(halves[0, ..., :1, :_TIMED], PERIOD)) ** 2
     tap = direct_sound(power)
     before, at, after = (np.take_along_axis(power, (tap + i) % PERIOD, -1) for i in (-1, 0, 1))
@@ -88,26 +87,6 @@ def responses(audio: Array) -> Array:
     power = np.sum(halves.real**2 + halves.imag**2, axis=(0, -2))[..., None, :]
     level = np.log(power @ (_BANDS / _BANDS.sum(1, keepdims=True)).T + TINY)
     return np.asarray(halves * (_PASSBAND * np.exp(-level @ _SPREAD / 2)))
-
-
-def _without_hum(rows: Array) -> Array:
-    """The probe cancels between a sample and that a period later, and the mains do not."""
-    waves, estimator = _mains()
-    flat = rows.reshape(-1, ROW)
-    hum = (flat[:, PERIOD:] - flat[:, :-PERIOD]) @ estimator @ waves
-    return np.asarray((flat - hum).reshape(rows.shape))
-
-
-@cache
-def _mains() -> tuple[Array, Array]:
-    """The harmonics of 50 and 60 Hz, and the least-squares estimator of their amplitudes."""
-    hertz = np.unique(np.outer([50, 60], np.arange(1, 13)))
-    angles = 2 * np.pi * np.outer(hertz, np.arange(ROW)) / SAMPLE_RATE
-    waves = np.vstack([np.cos(angles), np.sin(angles)])
-    changes = waves[:, PERIOD:] - waves[:, :-PERIOD]
-    # Some harmonics nearly repeat with the probe, and cannot be told from it.
-    gram = changes @ changes.T + 30 * np.eye(len(waves))
-    return waves.astype(np.float32), np.linalg.solve(gram, changes).T.astype(np.float32)
 
 
 def _advance(samples: Array) -> Array:

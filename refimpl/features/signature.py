@@ -6,8 +6,7 @@ import numpy as np
 
 from ...autograd import Array
 
-MARGIN = 2.0  # times the distance that one training row in a thousand exceeds
-_MOST = 25.0  # caps a feature's squared score, so that a single tone is not refused
+MARGIN = 3.0  # times the distance that one training row in a thousand exceeds
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +22,13 @@ class Signature:
         """From a sample of the training set's."""
         spread = rows.std(axis=0)
         own = cls(rows.mean(axis=0), np.maximum(spread, 1e-3 * spread.max() + 1e-9), np.inf)
-        limit = MARGIN * max(float(np.quantile(own.distances(rows), 0.999)), 1)
+        limit = MARGIN * max(float(np.quantile(own.distances(rows), 0.999)), 2)
         return cls(own.mean, own.deviation, limit)
 
     def distances(self, rows: Array) -> Array:
-        """The mean square of each row's standard scores."""
-        scores = (rows - self.mean) / self.deviation
-        return np.asarray(np.minimum(scores * scores, _MOST).mean(axis=(-2, -1)))
+        """Of each row's standard scores, the mean cube. Foreign sound makes a few very large."""
+        scores = np.abs(rows - self.mean) / self.deviation
+        return np.asarray(np.mean(scores * scores * scores, axis=(-2, -1)))
 
     def unfamiliar(self, windows: Array) -> Array:
         """For each of (windows, rows, channels, width): whether it is far from what was learnt."""
