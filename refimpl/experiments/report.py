@@ -115,7 +115,7 @@ def _by_people(results: Results, variants: Sequence[str]) -> list[Row]:
     rows = []
     for whole in _rows(results, variants):
         parts = {group: metrics["by_people"] for group, metrics in whole.folds.items()}
-        for n in sorted({int(n) for part in parts.values() for n in part}):
+        for n in sorted({int(n) for part in parts.values() for n in part} - {0}):
             folds = {group: part[str(n)] for group, part in parts.items() if str(n) in part}
             label = f"{whole.label}, {n} {'person' if n == 1 else 'people'}"
             rows.append(Row(label, folds, REPORTED_BY_PEOPLE.get((whole.label, n))))
