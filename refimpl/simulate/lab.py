@@ -90,7 +90,9 @@ class Lab:
         for field in fields(self):  # lists become tuples, so that a lab can be hashed
             value = getattr(self, field.name)
             value = os.fspath(value) if isinstance(value, os.PathLike) else value
-            value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+            if isinstance(value, tuple | list | np.ndarray):
+                value = [x.item() if isinstance(x, np.generic) else x for x in value]
+            value = value.item() if isinstance(value, np.generic) else value
             object.__setattr__(self, field.name, parse(cast(type, field.type), value, field.name))
         for name, (least, most) in LIMITS.items():
             value = getattr(self, name)
