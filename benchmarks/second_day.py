@@ -113,7 +113,7 @@ def score(model: refimpl.PoseModel, takes: Sequence[Take], change: Change) -> di
         heights = heights[:, ~np.isnan(heights[1, ..., 2])]
         raised.append(heights[..., :2] > heights[..., 2:])
     found, true = np.concatenate(raised, axis=1)
-    return {name: metrics[name] for name in ("mpjpe_mm", "precision", "recall")} | {
+    return {name: metrics[name] or 0.0 for name in ("mpjpe_mm", "precision", "recall")} | {
         "hands_precision": np.sum(found & true) / max(found.sum(), 1),
         "hands_recall": np.sum(found & true) / max(true.sum(), 1),
         "refused": float(refused.mean()),

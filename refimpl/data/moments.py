@@ -45,10 +45,10 @@ def _emphasis(bands: int) -> Array:
 
 
 def measure_signature(data: Dataset) -> Signature | None:
-    """None if the features are not from audio."""
-    if not data.layout.sample_rate:
+    """None if the features are not from audio, or are a single row."""
+    if not data.layout.sample_rate or len(rows := sample_rows(data)) < 2:
         return None
-    return Signature.of(sample_rows(data))
+    return Signature.of(rows)
 
 
 def sample_rows(data: Dataset) -> Array:

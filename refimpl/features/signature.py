@@ -6,7 +6,8 @@ import numpy as np
 
 from ...autograd import Array
 
-MARGIN = 3.0  # times the distance that one training row in a thousand exceeds
+MARGIN = 2.5  # times the distance that one training row in a thousand exceeds
+_LARGEST_SCORE = 12  # so that one strong echo does not make a row foreign
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,15 +20,22 @@ class Signature:
 
     @classmethod
     def of(cls, rows: Array) -> "Signature":
-        """From a sample of the training set's."""
+        """From two or more of the training set's.
+
+        The limit comes from judging each half by the other, so a small set gets a wide one.
+        """
+        first, second = np.array_split(rows, 2)
+        held_out = cls._fit(first).distances(second), cls._fit(second).distances(first)
+        return cls._fit(rows, MARGIN * max(float(np.quantile(np.concatenate(held_out), 0.999)), 2))
+
+    @classmethod
+    def _fit(cls, rows: Array, limit: float = np.inf) -> "Signature":
         spread = rows.std(axis=0)
-        own = cls(rows.mean(axis=0), np.maximum(spread, 1e-3 * spread.max() + 1e-9), np.inf)
-        limit = MARGIN * max(float(np.quantile(own.distances(rows), 0.999)), 2)
-        return cls(own.mean, own.deviation, limit)
+        return cls(rows.mean(axis=0), np.maximum(spread, 1e-3 * spread.max() + 1e-9), limit)
 
     def distances(self, rows: Array) -> Array:
-        """Of each row's standard scores, the mean cube. Foreign sound makes a few very large."""
-        scores = np.abs(rows - self.mean) / self.deviation
+        """Of each row's standard scores, the mean cube. Foreign sound makes many of them large."""
+        scores = np.minimum(np.abs(rows - self.mean) / self.deviation, _LARGEST_SCORE)
         return np.asarray(np.mean(scores * scores * scores, axis=(-2, -1)))
 
     def unfamiliar(self, windows: Array) -> Array:

@@ -28,7 +28,7 @@ import numpy as np
 import pytest
 from manual import PAGES, ROOT, SCRIPTS
 
-from soundmhpe.refimpl import cli
+from soundmhpe.refimpl import cli, open_lab
 from soundmhpe.refimpl.crosscheck import make_case
 from soundmhpe.refimpl.formats.manifest import read_manifest
 from soundmhpe.refimpl.views import animation
@@ -276,6 +276,9 @@ def test_following(source, samples, already_run, tmp_path, monkeypatch):
     for language, text in steps_of(source):
         if language == "python":
             exec(text, names)
+        elif language == "toml" and "[[take]]" not in text:
+            (tmp_path / "lab.toml").write_text(text, "utf-8")
+            assert open_lab(tmp_path / "lab.toml") != open_lab("default")
         elif language == "toml":
             (tmp_path / "manifest.toml").write_text(text, "utf-8")
             assert read_manifest(tmp_path).takes

@@ -14,7 +14,8 @@ from soundmhpe.autograd import REFERENCE
 from soundmhpe.refimpl import PRESETS, VARIANTS
 from soundmhpe.refimpl.cli import main
 from soundmhpe.refimpl.evaluation.scores import NAMES
-from soundmhpe.refimpl.training import folds, run
+from soundmhpe.refimpl.experiments import worker
+from soundmhpe.refimpl.training import folds
 from soundmhpe.refimpl.training.folder import hold_folder
 from soundmhpe.refimpl.training.recipe import Recipe
 from soundmhpe.refimpl.views import animation, loss_curve
@@ -150,7 +151,7 @@ def test_a_run_that_was_stopped_goes_on(monkeypatch):
 
     command = [*GRID, "--variants", "no-ame", "--folds", "C"]
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        patch.setattr(run, "evaluate", stop)
+        patch.setattr(worker, "evaluate", stop)
         main(command)
     before = stamps()
     main(command)

@@ -131,7 +131,15 @@ def test_the_command_on_audio_alone(browser, tmp_path, monkeypatch, threshold, p
     config = refimpl.ModelConfig(16, 1, 1, slots=2, heads=2, ffn_width=16)
     refimpl.save_checkpoint("model.npz", refimpl.SoundMHPE(config))
     soundfile.write("a take.wav", np.random.default_rng(0).normal(0, 0.1, (96_000, 4)), 48_000)
-    options = ["--ambisonics", "ambix", "--device", "reference", "--threshold", threshold]
+    options = [
+        "--ambisonics",
+        "ambix",
+        "--device",
+        "reference",
+        "--threshold",
+        threshold,
+        "--any-sound",
+    ]
     main(["view", "model.npz", "a take.wav", *options])
     assert not re.search("https?:|url[(]|src=", (tmp_path / "a-take.html").read_text("utf-8"))
     browser.get((tmp_path / "a-take.html").as_uri())
